@@ -1,0 +1,5 @@
+"""Decisions under uncertainty from Pyro programs: bandits, Gittins indices and POMDPs."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

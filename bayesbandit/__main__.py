@@ -1,0 +1,3 @@
+from bayesbandit.cli import main
+
+main()

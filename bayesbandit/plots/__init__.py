@@ -1,0 +1,5 @@
+"""Plots. Each function draws on the axes it is given, or on new ones, and returns them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
