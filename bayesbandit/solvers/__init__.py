@@ -1,0 +1,5 @@
+"""POMDP solvers that return certified bounds and a policy of alpha vectors."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

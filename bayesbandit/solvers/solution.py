@@ -1,0 +1,104 @@
+"""What every solver returns: bounds on the optimal value, and a policy that earns the lower."""
+
+import functools
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.models.arrays import Floats
+from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.alpha_vectors import AlphaVectors
+
+_SUM_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """The optimal value at the start lies in [lower, upper], and `action` earns `lower` or more.
+
+    model     The tables that were solved.
+    stages    The alpha vectors: one set for ever, or one for each step of a finite `horizon`.
+    stopped   Why the solver returned: "precision", "converged", "time limit", "memory limit",
+              "trial limit" or "interrupted".
+    history   Rows of (seconds, lower, upper).
+    """
+
+    model: TabularPOMDP
+    stages: tuple[AlphaVectors, ...]
+    lower: float
+    upper: float
+    method: str
+    stopped: str
+    seconds: float
+    history: Floats
+    horizon: int | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution(value in [{self.lower:.6g}, {self.upper:.6g}], {len(self.stages[0])} "
+            f"vectors, {self.method} stopped after {self.seconds:.3g} s: {self.stopped})"
+        )
+
+    @property
+    def gap(self) -> float:
+        """The most that the policy can lose against the optimal one."""
+        return self.upper - self.lower
+
+    @functools.cached_property
+    def alphas(self) -> Floats:
+        """The first step's vectors [vectors, states]."""
+        return self.stages[0].dense()
+
+    @property
+    def alpha_actions(self) -> list[Any]:
+        """The action of each row of `alphas`."""
+        return [self.model.actions[a] for a in self.stages[0].actions]
+
+    def action(self, belief: Any, step: int | None = None) -> Any:
+        """What to do at a belief, or at a vector of probabilities.
+
+        `step` counts from 0 and matters only with a horizon. By default it is the number of
+        updates that the belief has had.
+        """
+        vectors = self.vectors(getattr(belief, "steps", 0) if step is None else step)
+        winner, _ = vectors.best(*sparse_belief(belief, self.model))
+        return self.model.actions[vectors.actions[winner]]
+
+    def value(self, belief: Any, step: int | None = None) -> float:
+        """A lower bound on the return of following `action` from this belief on."""
+        vectors = self.vectors(getattr(belief, "steps", 0) if step is None else step)
+        return vectors.best(*sparse_belief(belief, self.model))[1]
+
+    def vectors(self, step: int = 0) -> AlphaVectors:
+        """The alpha vectors that decide a step."""
+        if self.horizon is None:
+            return self.stages[0]
+        if not (isinstance(step, Integral) and 0 <= step < self.horizon):
+            raise ValueError(f"step must be between 0 and {self.horizon - 1}, not {step!r}")
+        return self.stages[step]
+
+
+def sparse_belief(belief: Any, model: TabularPOMDP) -> tuple[NDArray[Any], Floats]:
+    """The possible states and their probabilities, from either filter or a plain vector."""
+    if hasattr(belief, "steps"):
+        return belief.sparse(model)
+    try:
+        vector = np.asarray(belief, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"expected a belief or a vector of probabilities: {error}") from error
+    if vector.shape != (model.n_states,):
+        raise ValueError(
+            f"a belief needs one probability for each of the {model.n_states} states, "
+            f"but this one has shape {vector.shape}"
+        )
+    states = (vector != 0).nonzero()[0]
+    probs = vector[states]
+    total = probs.sum()
+    if not abs(total - 1) <= _SUM_TOLERANCE:
+        raise ValueError(f"a belief's probabilities must sum to 1, not {total:g}")
+    if probs.min() < 0:
+        raise ValueError(f"a belief's probabilities cannot be negative, as {probs.min():g} is")
+    return states, probs / total
