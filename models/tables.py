@@ -62,7 +62,7 @@ def check_shapes(matrices: Matrices, shape: tuple[int, int, int], what: str) -> 
             raise ValueError(f"{what} must have shape {shape}, actions first, not {found}")
 
 
-def normalise(matrix: sparse.csr_array, rounding: float = ROUNDING) -> tuple[int, str] | None:
+def normalise(matrix: sparse.csr_array, rounding: Any = ROUNDING) -> tuple[int, str] | None:
     """Rescale the rows to sum to 1, in place, or return the first faulty row and its fault."""
     if len(wrong := np.flatnonzero(~(matrix.data >= 0))):
         row = int(np.searchsorted(matrix.indptr, wrong[0], side="right")) - 1
