@@ -1,0 +1,1 @@
+"""Exact posteriors of the conjugate models, from sufficient statistics and without torch."""

@@ -1,0 +1,100 @@
+"""Beta posteriors of success rates: O(1) a row and a draw."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.inference.closed_forms import variates
+from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.rows import Rows
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.conjugate import BetaBernoulli
+
+SUCCESSES, FAILURES, LOG_BINOMIALS = range(3)
+
+
+class BetaPosterior(ClosedForm):
+    _FADING = (True, True, True)
+
+    def __init__(self, model: BetaBernoulli, n_arms: int, runs: int = 1) -> None:
+        super().__init__(model, n_arms, runs)
+        self.optional_columns = {"trials": 1.0}
+        self._alpha, self._beta = float(model.alpha), float(model.beta)
+
+    def parameters(self) -> tuple[Floats, Floats]:
+        """Each arm's alpha and beta."""
+        table = self._statistics
+        return self._alpha + table[:, SUCCESSES], self._beta + table[:, FAILURES]
+
+    def update(self, rows: Rows) -> None:
+        reward = rows.columns["reward"]
+        trials = rows.columns["trials"] if "trials" in rows.columns else np.ones(len(rows))
+        whole = (reward == np.floor(reward)) & (trials == np.floor(trials))
+        rule = "it must be 0 or 1, or a whole number of successes from 0 to `trials`"
+        self._check_rows(rows, whole & (reward >= 0) & (reward <= trials), rule)
+        _add_rows(self._statistics, rows.arm, reward, trials, rows.weight)
+
+    def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
+        reward = row["reward"]
+        if (reward == 0.0 or reward == 1.0) and len(row) == 1:
+            self._statistics[arm, SUCCESSES if reward else FAILURES] += weight
+        else:
+            super().update_one(arm, row, weight)
+
+    def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
+        values = np.empty((count, self.n_arms))
+        _draw(self._statistics, self._alpha, self._beta, rng.random(), values)
+        return values
+
+    def mean_values(self, features: Floats | None) -> Floats:
+        means = np.empty(self.n_arms)
+        _means(self._statistics, self._alpha, self._beta, means)
+        return means
+
+    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
+        from scipy.special import betaincinv
+
+        return betaincinv(*self.parameters(), level)
+
+    def sample(
+        self, count: int, features: Floats | None, rng: np.random.Generator
+    ) -> dict[str, NDArray[Any]]:
+        rates = self.draw_values(count, features, rng)
+        return {"rate": rates, "value": rates.copy()}
+
+    def log_evidence(self) -> float:
+        from scipy.special import betaln
+
+        gained = betaln(*self.parameters()) - betaln(self._alpha, self._beta)
+        return float((gained + self._statistics[:, LOG_BINOMIALS]).sum())
+
+
+@kernel
+def _add_rows(table: Floats, arms: Ints, rewards: Floats, trials: Floats, weights: Floats) -> None:
+    for row, arm in enumerate(arms):
+        won, lost, weight = rewards[row], trials[row] - rewards[row], weights[row]
+        table[arm, SUCCESSES] += weight * won
+        table[arm, FAILURES] += weight * lost
+        if won > 0 and lost > 0:
+            ways = math.lgamma(won + lost + 1) - math.lgamma(won + 1) - math.lgamma(lost + 1)
+            table[arm, LOG_BINOMIALS] += weight * ways
+
+
+@kernel
+def _draw(table: Floats, alpha: float, beta: float, seed: float, values: Floats) -> None:
+    state = variates.stream(seed)
+    for draw in range(len(values)):
+        for arm in range(len(table)):
+            a, b = alpha + table[arm, SUCCESSES], beta + table[arm, FAILURES]
+            state, values[draw, arm] = variates.beta(state, a, b)
+
+
+@kernel
+def _means(table: Floats, alpha: float, beta: float, means: Floats) -> None:
+    for arm in range(len(table)):
+        a, b = alpha + table[arm, SUCCESSES], beta + table[arm, FAILURES]
+        means[arm] = a / (a + b)

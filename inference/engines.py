@@ -1,0 +1,39 @@
+"""Pick the engine for a reward model: its closed form if it has one, or else particles."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.closed_forms.beta import BetaPosterior
+from bayesbandit.inference.closed_forms.gamma import GammaPosterior
+from bayesbandit.inference.closed_forms.normal import NormalPosterior
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.models.arrays import Floats
+from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson, Normal
+
+# By exact type: a subclass may have changed the program.
+CLOSED_FORMS: dict[type, type[ClosedForm]] = {
+    BetaBernoulli: BetaPosterior,
+    GammaPoisson: GammaPosterior,
+    Normal: NormalPosterior,
+}
+
+
+def make_posterior(
+    model: Callable[..., Any], n_arms: int, arm_features: Floats | None = None, seed: int = 0
+) -> Posterior:
+    """The prior of `model` over `n_arms` arms, ready for rows."""
+    if isinstance(model, type):
+        raise ValueError(f"the model is a class: call it, as in {model.__name__}()")
+    if not callable(model):
+        raise ValueError(f"the model must be a Pyro program or a built-in model, not {model!r}")
+    if type(model) in CLOSED_FORMS:
+        if arm_features is not None:
+            raise ValueError(
+                f"{type(model).__name__} does not read arm_features: use Linear, Logistic or a "
+                "program that declares them"
+            )
+        return CLOSED_FORMS[type(model)](model, n_arms)  # type: ignore[arg-type]
+    from bayesbandit.inference.program_posterior import ProgramPosterior
+
+    return ProgramPosterior(model, n_arms, arm_features=arm_features, seed=seed)
