@@ -6,10 +6,12 @@ from typing import Any
 from bayesbandit.inference.closed_forms.base import ClosedForm
 from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
+from bayesbandit.inference.closed_forms.linear import LinearPosterior
 from bayesbandit.inference.closed_forms.normal import NormalPosterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson, Normal
+from bayesbandit.models.linear import Linear, SharedLinear
 
 # By exact type: a subclass may have changed the program.
 CLOSED_FORMS: dict[type, type[ClosedForm]] = {
@@ -27,6 +29,11 @@ def make_posterior(
         raise ValueError(f"the model is a class: call it, as in {model.__name__}()")
     if not callable(model):
         raise ValueError(f"the model must be a Pyro program or a built-in model, not {model!r}")
+    if type(model) is SharedLinear and arm_features is None:
+        raise ValueError("SharedLinear needs arm_features")
+    if isinstance(model, Linear) and type(model) in (Linear, SharedLinear):
+        kind = Linear if arm_features is None else SharedLinear
+        return LinearPosterior(kind(**vars(model)), n_arms, arm_features)
     if type(model) in CLOSED_FORMS:
         if arm_features is not None:
             raise ValueError(

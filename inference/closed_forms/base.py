@@ -21,6 +21,7 @@ class ClosedForm(Posterior):
     units are pooled within a run only.
     """
 
+    exact = True
     independent = True
     contextual = False
     columns = ()

@@ -1,0 +1,9 @@
+from .bayes_ucb import BayesUCB as BayesUCB
+from .epsilon_greedy import EpsilonGreedy as EpsilonGreedy
+from .gittins import Gittins as Gittins
+from .information_directed import InformationDirected as InformationDirected
+from .policy import Policy as Policy
+from .situation import Situation as Situation
+from .thompson import Thompson as Thompson
+from .top_two import TopTwoThompson as TopTwoThompson
+from .ucb1 import UCB1 as UCB1

@@ -1,0 +1,88 @@
+"""A policy's choices for one live bandit, whose situation has a single run.
+
+With propensities the chances are computed first and the arms are drawn from them, so a propensity
+is exact for the distribution that was sampled, even where the chances are themselves estimates.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.policies.policy import Policy
+from bayesbandit.policies.selection import as_scores, best, inclusion, top
+from bayesbandit.policies.situation import Situation
+
+Choices = tuple[Ints, Floats | None]
+"""Arms, and their propensities if those were asked for."""
+
+SCENARIOS = 1024
+"""Samples of a random policy's scores behind each propensity."""
+_BLOCK = 2**22
+_CERTAIN = np.ones(1)
+
+
+def chances(policy: Policy, situation: Situation, count: int, k: int = 1) -> Floats:
+    """Each arm's chance of being among `k` chosen, from at most `count` samples."""
+    return inclusion(*_scenarios(policy, situation, count), k, situation.available)
+
+
+def choose_top(policy: Policy, situation: Situation, k: int, propensities: bool) -> Choices:
+    rng, available = situation.rng, situation.available
+    if not propensities:
+        return top(_scores(policy, situation)[0], k, rng, available), None
+    scores, weights = _scenarios(policy, situation, SCENARIOS)
+    arms = top(scores[rng.choice(len(weights), p=weights)], k, rng, available)
+    return arms, inclusion(scores, weights, k, available)[arms]
+
+
+def choose_batch(policy: Policy, situation: Situation, count: int, propensities: bool) -> Choices:
+    """`situation.features` is one context for the whole batch, or [count, d]."""
+    features, rng = situation.features, situation.rng
+    contexts = features if features is not None and features.ndim == 2 else None
+    if policy.deterministic and count > 1:
+        return _spread(policy, situation, count, contexts, propensities)
+    if propensities and contexts is None:
+        odds = chances(policy, situation, max(SCENARIOS, 4 * count))
+        arms = rng.choice(len(odds), count, p=odds)
+        return arms, odds[arms]
+    if propensities and contexts is not None:
+        singles = [choose_batch(policy, replace(situation, features=x), 1, True) for x in contexts]
+        pairs = np.array(singles)[..., 0]
+        return pairs[:, 0].astype(np.int64), pairs[:, 1]
+    arms, step = np.empty(count, np.int64), max(1, _BLOCK // situation.n_arms)
+    for start in range(0, count, step):
+        block = slice(start, start + step)
+        runs = situation.repeated(
+            len(arms[block]), features if contexts is None else contexts[block]
+        )
+        arms[block] = best(_scores(policy, runs), rng, situation.available)
+    return arms, None
+
+
+def _spread(
+    policy: Policy, situation: Situation, count: int, contexts: Floats | None, propensities: bool
+) -> Choices:
+    """One choice after another, each knowing of the earlier ones; so are the propensities."""
+    arms, odds, pending = np.empty(count, np.int64), np.empty(count), np.zeros(situation.n_arms)
+    for index in range(count):
+        if contexts is not None:
+            situation = replace(situation, features=contexts[index])
+        if contexts is not None or index == 0:
+            first, means = _scores(policy, situation)[0], situation.means()[0]
+        scores = policy.spread(first, means, situation.counts[0], pending)[None]
+        arms[index] = arm = best(scores, situation.rng, situation.available)[0]
+        pending[arm] += 1.0
+        if propensities:
+            odds[index] = inclusion(scores, _CERTAIN, 1, situation.available)[arm]
+    return arms, odds if propensities else None
+
+
+def _scores(policy: Policy, situation: Situation) -> Floats:
+    return as_scores(policy.scores(situation), situation.counts.shape)
+
+
+def _scenarios(policy: Policy, situation: Situation, count: int) -> tuple[Floats, Floats]:
+    count = min(count, max(SCENARIOS, _BLOCK // situation.n_arms))
+    scores, weights = policy.scenarios(situation, count)
+    return as_scores(scores, (len(weights), situation.n_arms)), weights

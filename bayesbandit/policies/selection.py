@@ -1,0 +1,93 @@
+"""From scores to arms: ties at random, subsets, the top k, and the chance of each."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.inference.closed_forms import variates
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.models.arrays import Bools, Floats, Ints
+
+_NAN = "the policy gave an arm the score NaN"
+
+
+def as_scores(scores: Any, shape: tuple[int, ...]) -> Floats:
+    """What a policy returned, as an array of this shape. One row may stand for all runs."""
+    scores = np.ascontiguousarray(scores, np.float64)
+    if scores.shape == shape:
+        return scores
+    if scores.shape not in (shape[1:], (1, *shape[1:])):
+        raise ValueError(f"the policy's scores are {scores.shape}, not [runs, arms] = {shape}")
+    return np.tile(scores, (shape[0], 1))
+
+
+def best(scores: Floats, rng: np.random.Generator, available: Bools | None = None) -> Ints:
+    """For each run, the available arm with the highest score."""
+    arms = np.empty(len(scores), np.int64)
+    if not _best(scores, available, rng.random(), arms):
+        raise ValueError(_NAN)
+    return arms
+
+
+def top(scores: Floats, k: int, rng: np.random.Generator, available: Bools | None = None) -> Ints:
+    """The `k` best available arms by `scores` [arms], best first."""
+    arms = rng.permutation(_candidates(scores, available))
+    return arms[np.argsort(-scores[arms], kind="stable")[:k]]
+
+
+def inclusion(scores: Floats, chances: Floats, k: int, available: Bools | None = None) -> Floats:
+    """Each arm's chance of being in the top `k`, if row i of `scores` comes up with chance i."""
+    arms = _candidates(scores, available)
+    open_scores = scores[:, arms]
+    last = (open_scores.max(1) if k == 1 else np.partition(open_scores, -k)[:, -k])[:, None]
+    above, tied = open_scores > last, open_scores == last
+    share = (k - above.sum(axis=1)) / tied.sum(axis=1)
+    included = np.zeros(scores.shape[1])
+    included[arms] = np.minimum(chances @ above + (chances * share) @ tied, 1.0)
+    return included
+
+
+def _candidates(scores: Floats, available: Bools | None) -> Ints:
+    arms = np.arange(scores.shape[-1]) if available is None else np.flatnonzero(available)
+    if np.isnan(scores[..., arms]).any():
+        raise ValueError(_NAN)
+    return arms
+
+
+@kernel
+def _leaders(scores: Floats, available: Bools | None) -> tuple[int, int]:
+    """The first best arm, and how many share its score: none if there is a NaN."""
+    leader, highest, tied = 0, -np.inf, 0
+    for arm, score in enumerate(scores):
+        if score < highest or (available is not None and not available[arm]):
+            continue
+        if np.isnan(score):
+            return 0, 0
+        if score > highest or not tied:
+            leader, highest, tied = arm, score, 0
+        tied += 1
+    return leader, tied
+
+
+@kernel
+def sole_best(scores: Floats, available: Bools | None) -> int:
+    """The best arm of the first run, or -1 where it takes `best` to settle it."""
+    leader, tied = _leaders(scores[0], available)
+    return leader if tied == 1 else -1
+
+
+@kernel
+def _best(scores: Floats, available: Bools | None, seed: float, arms: Ints) -> bool:
+    state = variates.stream(seed)
+    for run in range(len(scores)):
+        arm, tied = _leaders(scores[run], available)
+        if not tied:
+            return False
+        state, u = variates.uniform(state)
+        highest, to_skip = scores[run, arm], int(u * tied)
+        while to_skip:
+            arm += 1
+            if scores[run, arm] == highest and (available is None or available[arm]):
+                to_skip -= 1
+        arms[run] = arm
+    return True

@@ -1,0 +1,51 @@
+"""UCB1 (Auer, Cesa-Bianchi and Fischer 2002): the highest mean + c * sqrt(ln N / N(a))."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.models.arrays import Floats
+from bayesbandit.policies.policy import Policy
+from bayesbandit.policies.situation import Situation
+
+
+@dataclass(frozen=True)
+class UCB1(Policy):
+    """Untried arms come first. `c` is in the rewards' units; its default suits rewards in [0, 1].
+
+    The mean is the posterior mean of the arm's value, which need not be the mean reward.
+    """
+
+    c: float = math.sqrt(2)
+    deterministic = True
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.c < math.inf:
+            raise ValueError(f"UCB1: c must be a finite number, 0 or more, not {self.c!r}")
+        object.__setattr__(self, "c", float(self.c))
+
+    def scores(self, situation: Situation) -> Floats:
+        scores = np.empty(situation.counts.shape)
+        _upper_bounds(situation.means(), situation.counts, self.c, scores)
+        return scores
+
+    def spread(self, scores: Floats, means: Floats, counts: Floats, pending: Floats) -> Floats:
+        tried = counts > 0
+        if tried.any() and not tried.all():
+            # A prior mean far above the others would otherwise win a new arm the whole batch.
+            means = np.where(tried, means, means[tried].mean())
+        bounds = np.empty((1, len(means)))
+        _upper_bounds(means[None], (counts + pending)[None], self.c, bounds)
+        return bounds[0]
+
+
+@kernel
+def _upper_bounds(means: Floats, counts: Floats, c: float, scores: Floats) -> None:
+    for run in range(len(scores)):
+        # Under drift the total can fade below 1.
+        log_total = math.log(max(counts[run].sum(), 1.0))
+        for arm in range(scores.shape[1]):
+            bound = means[run, arm] + c * math.sqrt(log_total / counts[run, arm])
+            scores[run, arm] = bound if counts[run, arm] > 0.0 else np.inf

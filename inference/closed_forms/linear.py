@@ -1,0 +1,329 @@
+"""The exact posterior of `Linear`: a regression for each arm, or one that the arms share.
+
+Designs and rewards are kept relative to the first row, which keeps sums exact far from zero and
+changes no result. Standardising the features is then a matter of the prior's precision alone.
+"""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.inference.closed_forms import regression
+from bayesbandit.inference.closed_forms.base import (
+    check_arms,
+    check_same_model,
+    signature,
+)
+from bayesbandit.inference.closed_forms.normal import LARGEST, add_moment, fill_prior
+from bayesbandit.inference.closed_forms.regression import CHANCE, DF, LOG_WEIGHT, NOISE
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.rows import Rows
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.linear import INTERCEPT_SD, Linear, centre_and_scale
+from bayesbandit.models.pooled import NOISE_SHAPE
+
+ORIGIN, LOW, HIGH = range(3)
+
+MAX_NUMBERS = 2**28
+"""In all the factors together: 2 GB."""
+_CHUNK = 2**21
+_STATE = ("_frame", "_pooled", "_grams", "_factors", "_fits", "_arm_features")
+
+
+class LinearPosterior(Posterior):
+    exact = True
+    contextual = True
+    columns = ()
+
+    def __init__(self, model: Linear, n_arms: int, arm_features: Floats | None = None) -> None:
+        self.model, self.n_arms = model, n_arms
+        self.independent = arm_features is None
+        self.optional_columns = {}
+        self.n_features: int | None = None
+        self._arm_features = np.empty((n_arms, 0)) if arm_features is None else arm_features
+        self._spreads = np.array(model.spreads, np.float64)
+        self._settings = np.array(model.settings)
+        self._pooled = np.zeros(3)
+        self._allocate(0 if model.feature_range is None else len(model.feature_range[0]))
+        if model.feature_range is None:
+            self.n_features = None
+
+    def update(self, rows: Rows) -> None:
+        check_arms(rows, self.n_arms)
+        table = np.column_stack([rows.columns["features"], rows.columns["reward"]])
+        if not len(rows):
+            return
+        low, high = table.min(axis=0), table.max(axis=0)
+        if not (low.min() > -LARGEST and high.max() < LARGEST):
+            raise ValueError(f"the size of features and rewards must be below {LARGEST:g}")
+        self._expect(table.shape[1] - 1)
+        widened = [_widen(self._frame, end[:-1], end[-1]) for end in (table[0], low, high)]
+        table -= self._frame[ORIGIN]
+        _add_moments(self._pooled, rows.columns["reward"], rows.weight)
+        groups = rows.arm if self.independent else np.zeros_like(rows.arm)
+        order = np.argsort(groups, kind="stable")
+        touched, starts = np.unique(groups[order], return_index=True)
+        step = max(1, _CHUNK // self._grams.shape[1])
+        for group, members in zip(touched, np.split(order, starts[1:]), strict=True):
+            for chunk in np.split(members, range(step, len(members), step)):
+                design = self._designs(table[chunk, :-1], rows.arm[chunk])
+                block = np.column_stack([design, table[chunk, -1]])
+                self._grams[group] += (block.T * rows.weight[chunk]) @ block
+        self._refactor(None if any(widened) else touched)
+
+    def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
+        features, reward = row["features"], float(row["reward"])
+        usual = self.independent and len(features) == self.n_features and 0 <= arm < self.n_arms
+        if not usual or not _is_moderate(features, reward):
+            return super().update_one(arm, row, weight)
+        widened = _widen(self._frame, features, reward)
+        relative = _relative_row(self._frame, features, reward)
+        regression.add_row(self._grams, self._factors, self._fits, arm, relative, weight)
+        add_moment(self._pooled, reward, weight)
+        return self._refactor() if widened else None
+
+    def decay(self, factor: float) -> None:
+        self._grams *= factor
+        self._pooled *= (factor, 1.0, factor)
+        self._refactor()
+
+    def add_arm(self, arm_features: Floats | None = None) -> None:
+        row = np.empty(0) if arm_features is None else arm_features
+        self._arm_features = np.vstack([self._arm_features, row])
+        self.n_arms += 1
+        if self.independent:
+            self._grams, self._factors, self._fits = (
+                np.concatenate([array, np.zeros_like(array[:1])])
+                for array in (self._grams, self._factors, self._fits)
+            )
+        self._refactor(np.array([len(self._grams) - 1]))
+
+    def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
+        this, designs = self._at(features)
+        parts, shift, origin = this._mixture()
+        if not self.independent:
+            weights = regression.draw_weights(this._factors, parts, shift, rng.random(), count)[0]
+            return origin + this._values(weights, designs)
+        values = np.empty((count, self.n_arms))
+        values.fill(origin)
+        regression.draw_predictions(this._factors, parts, designs, shift, rng.random(), values)
+        return values
+
+    def mean_values(self, features: Floats | None) -> Floats:
+        this, designs = self._at(features)
+        parts, shift, origin = this._mixture()
+        weights = regression.mean_weights(this._factors, parts, shift)
+        return origin + this._values(weights[None], designs)[0]
+
+    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
+        this, designs = self._at(features)
+        parts, shift, origin = this._mixture()
+        if not self.independent:
+            designs = np.kron(this._arm_designs(), designs)
+        loc, scale = regression.predictions(this._factors, designs, shift)
+        chance, noise, df = parts[..., CHANCE], parts[..., NOISE], parts[..., DF]
+        return origin + _mixture_quantile(level, chance, loc, scale * noise, df)
+
+    def sample(
+        self, count: int, features: Floats | None, rng: np.random.Generator
+    ) -> dict[str, NDArray[Any]]:
+        """The program's sites, whose weights are for standardised features, and "slopes", which
+        are in the features' own units where each arm has its own."""
+        this, designs = (self, None) if features is None else self._at(features)
+        parts, shift, origin = this._mixture()
+        raw, noise, index = regression.draw_weights(
+            this._factors, parts, shift, rng.random(), count
+        )
+        standard = raw @ this._standardiser().T
+        sites = {
+            "spread_index": index,
+            "noise_variance": noise**2,
+            "intercept": origin + standard[..., 0],
+            "weights": standard[..., 1:],
+        }
+        if self.independent:
+            sites["slopes"] = raw[..., 1:]
+        else:
+            sites = {name: draws[:, 0] for name, draws in sites.items()}
+        return sites if designs is None else {**sites, "value": origin + this._values(raw, designs)}
+
+    def log_evidence(self) -> float:
+        from scipy.special import gammaln, logsumexp
+
+        parts, count = self._mixture()[0], self._grams[:, 0, 0]
+        mixed = logsumexp(parts[..., LOG_WEIGHT], axis=1) - math.log(len(self._spreads))
+        gammas = gammaln(NOISE_SHAPE + count / 2) - gammaln(NOISE_SHAPE)
+        return float((mixed + gammas - count / 2 * math.log(math.pi)).sum())
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return {
+            "model": np.array(signature(self.model)),
+            "n_features": np.array(-1 if self.n_features is None else self.n_features),
+            **{name[1:]: getattr(self, name).copy() for name in _STATE},
+        }
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        check_same_model(self.model, state)
+        for name in _STATE:
+            setattr(self, name, state[name[1:]].copy())
+        self.n_arms = len(self._arm_features)
+        self.n_features = None if state["n_features"] < 0 else int(state["n_features"])
+
+    def _allocate(self, n_features: int) -> None:
+        size = (n_features + 1) * (self._arm_features.shape[1] + 1)
+        shape = (self.n_arms if self.independent else 1, len(self._spreads))
+        if math.prod(shape) * size**2 > MAX_NUMBERS:
+            raise ValueError(
+                f"{shape[0]} regressions of {size} weights need more than 2 GB: use fewer "
+                "features or categories"
+            )
+        self.n_features = n_features
+        # For the features and then the reward. An empty range, low > high, means no rows yet.
+        self._frame = np.repeat([[0.0], [np.inf], [-np.inf]], n_features + 1, axis=1)
+        self._grams = np.zeros((shape[0], size + 1, size + 1))
+        self._factors = np.zeros((*shape, size, size + 2))
+        self._fits = np.zeros((*shape, 4))
+        self._refactor()
+
+    def _expect(self, n_features: int) -> None:
+        if self.n_features is None:
+            self._allocate(n_features)
+        elif n_features != self.n_features:
+            raise ValueError(f"expected {self.n_features} features, not {n_features}")
+
+    def _at(self, features: Floats | None) -> tuple[Self, Floats]:
+        """A posterior of the right width, and the designs [contexts, 1 + d] of `features`."""
+        if features is None:
+            raise ValueError("Linear needs features")
+        this = self
+        if features.shape[-1] != self.n_features:
+            this = copy.copy(self)
+            this._expect(features.shape[-1])
+        return this, _relative_designs(
+            this._frame, features if features.ndim == 2 else features[None]
+        )
+
+    def _mixture(self) -> tuple[Floats, float, float]:
+        """The components, the prior mean relative to the rewards' origin, and that origin."""
+        return _mixture(
+            self._grams, self._fits, self._spreads, self._settings, self._pooled, self._frame
+        )
+
+    def _arm_designs(self) -> Floats:
+        return _with_ones(self._arm_features - self._arm_features[0])
+
+    def _designs(self, relative_features: Floats, arms: Ints) -> Floats:
+        products = self._arm_designs()[arms, :, None] * _with_ones(relative_features)[:, None]
+        return products.reshape(len(arms), -1)
+
+    def _values(self, weights: Floats, designs: Floats) -> Floats:
+        """[draws, arms], from weights [draws, groups, D] and one design or one for each draw."""
+        values = (weights.reshape(len(weights), -1, designs.shape[1]) @ designs[..., None])[..., 0]
+        return values if self.independent else values @ self._arm_designs().T
+
+    def _standardiser(self) -> Floats:
+        """The triangular matrix that turns our coefficients into the program's."""
+        origin, low, high = self._frame[:, :-1]
+        if self.model.feature_range is not None:
+            low, high = np.array(self.model.feature_range, np.float64)
+        elif self._frame[LOW, -1] == np.inf:
+            low = high = origin
+        matrix = _standardiser(origin, low, high)
+        if self.independent:
+            return matrix
+        table = self._arm_features
+        return np.kron(_standardiser(table[0], table.min(axis=0), table.max(axis=0)), matrix)
+
+    def _refactor(self, groups: Ints | None = None) -> None:
+        matrix = self._standardiser()
+        inverse_sds = np.repeat(1.0 / self._spreads[:, None], len(matrix), axis=1)
+        inverse_sds[:, 0] = 1.0 / (INTERCEPT_SD * np.hypot(1.0, self._spreads))
+        priors = (matrix.T * inverse_sds[:, None] ** 2) @ matrix
+        log_dets = np.log(inverse_sds * matrix.diagonal()).sum(axis=1)
+        groups = np.arange(len(self._grams)) if groups is None else groups
+        regression.refactor(self._grams, self._factors, self._fits, groups, priors, log_dets)
+
+
+def _with_ones(table: Floats) -> Floats:
+    return np.column_stack([np.ones(len(table)), table])
+
+
+def _standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
+    centre, scale = centre_and_scale(low, high)
+    matrix = np.diag(np.concatenate([[1.0], scale]))
+    matrix[0, 1:] = centre - origin
+    return matrix
+
+
+def _mixture_quantile(
+    level: float, chance: Floats, loc: Floats, scale: Floats, df: Floats
+) -> Floats:
+    """Of mixtures of Student's t along the last axis, by bisection between their own quantiles."""
+    from scipy.special import stdtr, stdtrit
+
+    own = loc + scale * stdtrit(df[:, :1], level)
+    likely = chance > regression.NEGLIGIBLE
+    low, high = own.min(1, where=likely, initial=np.inf), own.max(1, where=likely, initial=-np.inf)
+    tolerance = 1e-3 * (chance * scale).sum(axis=1)
+    while (high - low > np.maximum(tolerance, 4 * np.spacing(np.abs(high)))).any():
+        middle = (low + high) / 2
+        below = (chance * stdtr(df, (middle[:, None] - loc) / scale)).sum(axis=1) < level
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return (low + high) / 2
+
+
+@kernel
+def _mixture(
+    grams: Floats, fits: Floats, spreads: Floats, settings: Floats, pooled: Floats, frame: Floats
+) -> tuple[Floats, float, float]:
+    mean, _, unit = fill_prior(
+        settings[0], settings[1], settings[2], pooled[0], pooled[1], pooled[2]
+    )
+    origin = frame[ORIGIN, -1]
+    return regression.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
+
+
+@kernel
+def _is_moderate(features: Floats, reward: float) -> bool:
+    return bool(abs(reward) < LARGEST and (np.abs(features) < LARGEST).all())
+
+
+@kernel
+def _widen(frame: Floats, features: Floats, reward: float) -> bool:
+    """Take a row into the frame, and say whether that changes the features' prior."""
+    widened = first = frame[LOW, -1] == np.inf
+    for i in range(len(features) + 1):
+        value = features[i] if i < len(features) else reward
+        if first:
+            frame[ORIGIN, i] = value
+        if not frame[LOW, i] <= value <= frame[HIGH, i]:
+            frame[LOW, i], frame[HIGH, i] = min(frame[LOW, i], value), max(frame[HIGH, i], value)
+            widened |= i < len(features)
+    return widened
+
+
+@kernel
+def _relative_designs(frame: Floats, features: Floats) -> Floats:
+    designs = np.ones((len(features), frame.shape[1]))
+    for row, i in np.ndindex(features.shape):
+        designs[row, i + 1] = features[row, i] - frame[ORIGIN, i]
+    return designs
+
+
+@kernel
+def _relative_row(frame: Floats, features: Floats, reward: float) -> Floats:
+    row = np.ones(len(features) + 2)
+    for i in range(len(features) + 1):
+        row[i + 1] = (features[i] if i < len(features) else reward) - frame[ORIGIN, i]
+    return row
+
+
+@kernel
+def _add_moments(moments: Floats, rewards: Floats, weights: Floats) -> None:
+    for row in range(len(rewards)):
+        add_moment(moments, rewards[row], weights[row])
