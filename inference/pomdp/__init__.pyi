@@ -1,0 +1,15 @@
+from .belief import Belief as Belief
+from .belief_mdp import BeliefMDP as BeliefMDP
+from .belief_mdp import Successor as Successor
+from .errors import ImpossibleObservation as ImpossibleObservation
+from .errors import NotFinite as NotFinite
+from .errors import ObservationsNotFinite as ObservationsNotFinite
+from .errors import ParticleCollapseWarning as ParticleCollapseWarning
+from .exact_belief import ExactBelief as ExactBelief
+from .filters import initial_belief as initial_belief
+from .learning import learn as learn
+from .particle_belief import ParticleBelief as ParticleBelief
+from .simulation import Simulator as Simulator
+from .simulation import Step as Step
+from .simulators import simulator as simulator
+from .tabulation import tabulate as tabulate

@@ -1,0 +1,216 @@
+"""The particle filter: a bootstrap filter that notices collapse, and repairs it.
+
+A step draws each particle's next state and weighs it by the observation. If that leaves few
+distinct particles, the step is done again with more care, by whichever of these applies:
+
+- discrete transitions are summed over, not drawn, so that a rare event cannot be missed;
+- the step, or the episode so far, is rerun with up to a thousand times the particles;
+- continuous draws are tempered and moved (see `tempering`).
+
+If few remain even so, a `ParticleCollapseWarning` says so.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.inference.pomdp import particles
+from bayesbandit.inference.pomdp.belief import Belief, impossible
+from bayesbandit.inference.pomdp.errors import (
+    ImpossibleObservation,
+    NotFinite,
+    ParticleCollapseWarning,
+)
+from bayesbandit.inference.pomdp.labels import label
+from bayesbandit.inference.pomdp.particles import Cloud, Seen
+from bayesbandit.inference.pomdp.simulation import Batch, Simulator
+from bayesbandit.inference.pomdp.simulators import Model, simulator
+from bayesbandit.inference.pomdp.states import States, distinct_rows
+from bayesbandit.inference.pomdp.tempering import swap_rate, temper
+from bayesbandit.inference.weights import effective_size, resample
+from bayesbandit.models.arrays import Floats
+
+_FEW = 25
+_MAX_PARTICLES = 1_000_000
+_MAX_PARTICLE_STEPS = 10_000_000
+
+
+class ParticleBelief(Belief):
+    """`states` are the particles, which may repeat, and `probs` their weights."""
+
+    def __init__(self, model: Model, cloud: Cloud, entropy: Any) -> None:
+        self.model, self._cloud, self._entropy = model, cloud, entropy
+        self.log_evidence = cloud.log_evidence
+        self.steps, self.done = cloud.seen.time, cloud.seen.done
+
+    @classmethod
+    def at_start(cls, model: Model, count: int, seed: Any, visible: Any) -> "ParticleBelief":
+        rng = np.random.default_rng(seed)
+        cloud = particles.start(
+            simulator(model), count, Seen(0, 0, None, False, visible, None), rng
+        )
+        if not cloud.weights.any():
+            raise ImpossibleObservation(f"no particle starts with the visible part {visible!r}")
+        return cls(model, cloud, int(rng.integers(2**63)))
+
+    def __repr__(self) -> str:
+        return (
+            f"ParticleBelief({len(self._cloud)} particles, effective size "
+            f"{self.effective_size:.0f}, {self.steps} steps, log evidence {self.log_evidence:.4g})"
+        )
+
+    def update(
+        self, action: Any, observation: Any = None, done: bool = False, visible: Any = None
+    ) -> "ParticleBelief":
+        index, count = self.model.action_index(action), len(self._cloud)
+        seen = Seen(
+            self.steps + 1, index, label(observation), bool(done), visible, self._cloud.seen
+        )
+        rng = np.random.default_rng([self._entropy, seen.time])
+        cloud = _Filter(simulator(self.model), count, rng).step(self._cloud, seen)
+        if cloud.log_evidence == -np.inf:
+            why = "for every particle, and for many more that were tried"
+            if cloud.ended.all() and not done:
+                why = "as the episode has ended for every particle: pass done=True"
+            raise impossible(action, observation, done, visible, why)
+        if cloud.diversity < min(count / 20, _FEW / 2):
+            warnings.warn(
+                f"after action {action!r} and observation {seen.observation!r}, the belief rests "
+                f"on about {cloud.diversity:.0f} distinct particles: use more than {count:,}",
+                ParticleCollapseWarning,
+                stacklevel=2,
+            )
+            cloud = replace(cloud.resampled(count, rng), family=None)  # so it is said once
+        if len(cloud) != count:
+            cloud = cloud.resampled(count, rng)
+        return ParticleBelief(self.model, cloud, self._entropy)
+
+    @property
+    def effective_size(self) -> float:
+        """Kish's effective sample size, with copies of a particle counted as one."""
+        return self._cloud.diversity
+
+    @property
+    def states(self) -> Any:
+        return simulator(self.model).state_values(self._cloud.states)
+
+    @property
+    def probs(self) -> Floats:
+        return self._cloud.weights.copy()
+
+    def mean(self) -> Any:
+        return simulator(self.model).mean(self._cloud.states, self._cloud.weights)
+
+    def weighted(self) -> tuple[Batch, Floats]:
+        possible = self._cloud.weights > 0
+        states, names = self._cloud.states[possible], getattr(self.model, "states", None)
+        rows = names.rows[states] if isinstance(names, States) else states
+        return rows, self._cloud.weights[possible]
+
+
+class _Filter:
+    """One update's work. Its result may have more particles than `count`."""
+
+    def __init__(self, simulator: Simulator, count: int, rng: np.random.Generator) -> None:
+        self.simulator, self.count, self.rng = simulator, count, rng
+
+    def step(self, cloud: Cloud, seen: Seen) -> Cloud:
+        moved, scores, weighed = self._plain_step(cloud, seen)
+        if weighed.diversity >= self._enough(weighed):
+            return weighed
+        size = self.count
+        while self._survivors(moved, scores, weighed) < min(self.count / 10, _FEW):
+            larger = min(10 * size, 1000 * self.count, _MAX_PARTICLES)
+            if larger <= size or (wider := self._enlarged(cloud, larger)) is None:
+                break
+            size = larger
+            moved, scores, weighed = self._plain_step(wider, seen)
+        if not moved.window or weighed.log_evidence == -np.inf:
+            return weighed
+        return self._tempered(moved, scores)
+
+    def _enough(self, cloud: Cloud) -> float:
+        """Discrete states can be few by nature, so there only a handful counts as too few."""
+        return self.count / 10 if cloud.window else min(self.count / 10, _FEW)
+
+    def _survivors(self, moved: Cloud, scores: Floats, weighed: Cloud) -> float:
+        """Tempering can start from any particles that are possible at all."""
+        if moved.window:
+            return replace(moved, weights=moved.weights * (scores > -np.inf)).diversity
+        return weighed.diversity
+
+    def _plain_step(self, cloud: Cloud, seen: Seen) -> tuple[Cloud, Floats, Cloud]:
+        """The cloud after the action, the observation's log likelihoods, and the two together."""
+        if effective_size(cloud.weights) < len(cloud) / 2:
+            cloud = cloud.resampled(len(cloud), self.rng)
+        moved, is_random = particles.propagate(self.simulator, cloud, seen, self.rng)
+        scores = particles.score(self.simulator, seen, moved.states, moved.ended, cloud.states)
+        weighed = moved.weighed(scores)
+        # An outcome too rare to have been drawn can matter only if the observation is as rare.
+        is_rare = weighed.log_evidence - cloud.log_evidence < np.log(4 * _FEW / len(cloud))
+        if is_random and not moved.window and (is_rare or weighed.diversity < len(cloud) / 10):
+            weighed = self._summed_step(cloud, seen) or weighed
+        return moved, scores, weighed
+
+    def _summed_step(self, cloud: Cloud, seen: Seen) -> Cloud | None:
+        """The exact step from the particles, or None if they have too many successors."""
+        going = np.flatnonzero(~cloud.ended & (cloud.weights > 0))
+        _, kind = distinct_rows(cloud.states[going].reshape(len(going), -1).astype(float))
+        sources = cloud.states[going[np.unique(kind, return_index=True)[1]]]
+        try:
+            parent, states, chances = self.simulator.list_next(sources, seen.action, _MAX_PARTICLES)
+        except NotFinite:
+            return None
+        previous, weights = (
+            sources[parent],
+            np.bincount(kind, cloud.weights[going])[parent] * chances,
+        )
+        states, previous = (
+            np.concatenate([x, cloud.states[cloud.ended]]) for x in (states, previous)
+        )
+        weights = np.concatenate([weights, cloud.weights[cloud.ended]])
+        ended = self.simulator.is_terminal(states)
+        scores = particles.score(self.simulator, seen, states, ended, previous)
+        summed = Cloud(states, ended, weights, cloud.log_evidence, seen).weighed(scores)
+        if summed.log_evidence == -np.inf:
+            return summed
+        # What was summed is exact, but the particles that it came from may still be few.
+        shares = np.bincount(parent, summed.weights[: len(parent)], len(sources))
+        shares /= np.bincount(kind, cloud.weights[going])
+        support = np.zeros(len(cloud))
+        support[going] = cloud.weights[going] * shares[kind]
+        draws = max(1, round(replace(cloud, weights=support).diversity))
+        family = np.arange(len(cloud)) % draws if support.any() else None
+        return replace(summed.resampled(len(cloud), self.rng), family=family)
+
+    def _enlarged(self, cloud: Cloud, size: int) -> Cloud | None:
+        """The same belief in `size` particles, as different as can be afforded."""
+        replayed = cloud.seen.time - (cloud.window[0].time if cloud.window else 0) + 1
+        if cloud.window and 10 * size * replayed <= _MAX_PARTICLE_STEPS:
+            return self._moved(cloud.resampled(size, self.rng))
+        if cloud.window or size * replayed > _MAX_PARTICLE_STEPS:
+            return cloud.resampled(size, self.rng) if size * len(cloud.window) <= 1e7 else None
+        first, *steps = cloud.seen.since(0)
+        again = particles.start(self.simulator, size, first, self.rng)
+        for seen in steps:
+            again = self._plain_step(again, seen)[2]
+            if again.log_evidence == -np.inf:
+                return cloud.resampled(size, self.rng)
+        return again
+
+    def _moved(self, cloud: Cloud) -> Cloud:
+        return temper(self.simulator, cloud, np.zeros(len(cloud)), len(cloud), self.rng)
+
+    def _tempered(self, moved: Cloud, scores: Floats) -> Cloud:
+        """Moving the last draw alone is cheap, and will do if its ancestor hardly matters."""
+        last = replace(moved, window=moved.window[-1:])
+        if len(moved.window) > 1 and last.window[0].dimensions and not np.any(moved.static):
+            which = self.rng.permutation(resample(moved.weights, self.count, self.rng))
+            strangers = last.window[0].before[which]
+            if swap_rate(self.simulator, last.resampled(self.count, self.rng), strangers) > 0.3:
+                result = temper(self.simulator, last, scores, self.count, self.rng)
+                if swap_rate(self.simulator, result, strangers) > 0.3:
+                    return result
+        return temper(self.simulator, moved, scores, self.count, self.rng)

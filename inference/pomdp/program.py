@@ -1,0 +1,225 @@
+"""One of a POMDP's programs, run on a batch of states.
+
+A run takes a group of rows through the program at once. A `Handler` decides what happens at each
+sample site: a draw, every outcome in turn, a given value. Where rows part ways, or multiply over a
+site's outcomes, the run is abandoned and each new group starts again with the site values it has.
+Whatever cannot be vectorised is run row by row as plain Pyro, which also raises users' own errors.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+
+from bayesbandit.inference.pomdp import sites
+from bayesbandit.inference.pomdp.batching import Batch, Disagreement
+from bayesbandit.inference.pomdp.errors import NotFinite
+from bayesbandit.inference.pomdp.layout import Layout, fields_of
+from bayesbandit.inference.pomdp.simulation import SiteKey
+from bayesbandit.models.arrays import Floats, Ints
+
+_MAX_ROWS = 32_768
+_MAX_NUMBERS = 4_000_000
+_FIRST_ROWS = 64
+
+
+@dataclass
+class Paths:
+    """Executions that take the same way through a program."""
+
+    rows: Ints
+    """The input that each one started from."""
+    chances: Floats
+    """The probability of its listed outcomes."""
+    sites: dict[SiteKey, Floats] = field(default_factory=dict)
+    vectorised: bool = True
+    result: Any = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Any) -> "Paths":
+        values = {key: value[which] for key, value in self.sites.items()}
+        return Paths(self.rows[which], self.chances[which], values, self.vectorised)
+
+
+class Visit(NamedTuple):
+    """A site as a run met it."""
+
+    distribution: Any
+    value: torch.Tensor
+    rows: torch.Tensor
+    reads: int
+
+
+class Restart(BaseException):
+    """Abandon this run and run `paths` instead."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths = paths
+
+
+class Handler:
+    """Draws each site, and returns the program's value as rows."""
+
+    def choose(self, run: "Run", key: SiteKey, site: Any) -> None:
+        """Give a value to a site that has none yet."""
+        run.drew = True
+        run.assign(run.paths, key, sites.draw(site, run.batch))
+
+    def finish(self, run: "Run", returned: dict[str | None, torch.Tensor]) -> Paths:
+        run.paths.result = run.pack(returned)
+        return run.paths
+
+
+class Run(Messenger):
+    """One pass of a group of rows through a program."""
+
+    def __init__(self, program: "Program", paths: Paths, handler: Handler) -> None:
+        super().__init__()
+        self.program, self.paths, self.handler = program, paths, handler
+        self.batch = Batch(len(paths), paths.vectorised)
+        self.visits: dict[SiteKey, Visit] = {}
+        self.drew = False
+        self.pending: Paths | None = None
+        """What must run in place of these rows, if they are abandoned."""
+        self._names: Counter[str] = Counter()
+
+    def _pyro_sample(self, message: Any) -> None:
+        name, site = message["name"], message["fn"]
+        if site_is_subsample(message) or isinstance(sites.core(site), dist.Delta):
+            return
+        if message["is_observed"]:
+            raise ValueError(
+                f"{self.program.name} observes site {name!r}, but a POMDP's programs only "
+                "generate: remove obs= and pyro.factor, and give observations to belief.update"
+            )
+        if self.pending is not None:
+            raise Restart(self.pending)
+        key = SiteKey(name, self._names[name], tuple(site.shape()), sites.is_discrete(site))
+        self._names[name] += 1
+        if key not in self.paths.sites:
+            if self.batch.varies(site):
+                size = getattr(sites.core(site), "param_shape", site.shape()).numel()
+                self.program.site_size = max(self.program.site_size, size)
+            self.handler.choose(self, key, site)
+        rows = self.tensor(key, self.paths.sites[key])
+        message["value"] = self.batch.wrap(rows)
+        self.visits[key] = Visit(site, message["value"], rows, self.batch.reads)
+
+    def tensor(self, key: SiteKey, values: Floats) -> torch.Tensor:
+        """A copy of a site's values, in its dtype."""
+        return torch.from_numpy(values.astype(self.program.dtypes.get(key, np.float64)))
+
+    def assign(self, paths: Paths, key: SiteKey, values: torch.Tensor) -> None:
+        with torch._C.DisableTorchFunction():
+            array = values.detach().numpy()
+        if array.dtype.kind != "f":
+            self.program.dtypes[key] = array.dtype
+        paths.sites[key] = array.astype(np.float64, copy=False)
+
+    def returns(self, key: SiteKey, value: torch.Tensor | None) -> bool:
+        """Whether `value` is the site's own value, unchanged."""
+        return value is self.visits[key].value and self.visits[key].rows._version == 0
+
+    def pack(self, returned: Mapping[str | None, torch.Tensor]) -> Floats:
+        with torch._C.DisableTorchFunction():
+            arrays = {name: self.batch.unwrap(x).detach().numpy() for name, x in returned.items()}
+        return self.program.output.pack(arrays, self.program.name)
+
+    def score(self, site: Any, value: torch.Tensor) -> Floats:
+        """The log density of `value` in each row."""
+        scores = sites.log_density(site, value)
+        with torch._C.DisableTorchFunction():
+            return self.batch.unwrap(scores).detach().numpy()
+
+    def describe(self, key: SiteKey) -> str:
+        return f"site {key.name!r} of {self.program.name}"
+
+
+class Program:
+    """`function` of states laid out as `states`, whose values are laid out as `output`.
+
+    It must be run inside `isolated`.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., Any], states: Layout, output: Layout
+    ) -> None:
+        self.name, self.function, self.states, self.output = name, function, states, output
+        self.dtypes: dict[SiteKey, np.dtype[Any]] = {}
+        self.site_size = 1
+        """The most numbers per row in a site's parameters, so far."""
+        self._audited: set[bool] = set()
+
+    def run(
+        self,
+        inputs: Sequence[Floats],
+        handler: Handler,
+        start: Paths | int | None = None,
+        fall_back: bool = True,
+    ) -> Iterator[Paths]:
+        """The finished paths from every row of `inputs`, or from `start` (paths, or a count)."""
+        if not isinstance(start, Paths):
+            count = len(inputs[0]) if start is None else start
+            start = Paths(np.arange(count), np.ones(count))
+        waiting = [start] if len(start) else []
+        while waiting:
+            paths = waiting.pop()
+            if len(paths) > (limit := self._row_limit(paths)):
+                waiting += [paths[limit:], paths[:limit]]
+                continue
+            run = Run(self, paths, handler)
+            try:
+                finished = self._run_once(run, inputs)
+            except Restart as restart:
+                waiting += [restart.paths] if len(restart.paths) else []
+            except Disagreement as split:
+                waiting += [run.pending] if run.pending else [paths[g] for g in split.groups]
+            except Exception as error:
+                if not (paths.vectorised and fall_back) or isinstance(error, NotFinite):
+                    error.add_note(f"raised while running {self.name}")
+                    raise
+                waiting.append(run.pending or paths)
+                waiting[-1].vectorised = False
+            else:
+                yield finished
+
+    def _row_limit(self, paths: Paths) -> int:
+        """Few enough rows that a distribution over all states stays small in memory."""
+        if not paths.vectorised:
+            return 1
+        if not self._audited:
+            return _FIRST_ROWS
+        return max(1, min(_MAX_ROWS, _MAX_NUMBERS // self.site_size))
+
+    def _run_once(self, run: Run, inputs: Sequence[Floats]) -> Paths:
+        audit = run.paths.vectorised not in self._audited
+        before = _random_states() if audit else []
+        arguments = [self.states.unpack(rows.take(run.paths.rows, axis=0)) for rows in inputs]
+        with run.batch as batch, run:
+            returned = self.function(*(_wrap(value, batch) for value in arguments))
+            if audit and _random_states()[run.drew :] != before[run.drew :]:
+                raise ValueError(f"{self.name} draws random numbers without pyro.sample")
+            self._audited.add(run.paths.vectorised)
+            return run.handler.finish(run, fields_of(returned, self.name))
+
+
+def _wrap(value: Any, batch: Batch) -> Any:
+    if isinstance(value, dict):
+        return {name: batch.wrap(rows) for name, rows in value.items()}
+    return batch.wrap(value)
+
+
+def _random_states() -> list[Any]:
+    """Torch's first, which a handler's own draws change."""
+    legacy: Any = np.random.get_state()  # noqa: NPY002
+    torch_state = torch.get_rng_state().numpy().tobytes()
+    return [torch_state, random.getstate(), legacy[1].tobytes(), legacy[2:]]
