@@ -1,0 +1,173 @@
+"""Keeping, of a set of vectors, those that are best at some belief (White and Lark, 1991).
+
+Each candidate is tested against the vectors kept so far. Where it beats them all, the candidate
+that is best at that belief is kept, and the test is repeated. That is one linear program per
+candidate and per kept vector. The candidates are the sums u + w of two sets, and are never stored:
+the best sum at a belief is the sum of the best. Sets are matrices [states, vectors].
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.models.arrays import Bools, Floats, Ints
+from bayesbandit.solvers.exact.simplex import Basis, advantage, closest, score, work_space
+
+# Relative to the largest value: a vector that adds less than this is dropped.
+TOLERANCE = 1e-11
+_TIE = 1e-14
+# Candidates times kept numbers in one slice of work: a few hundredths of a second.
+_SLICE = 20_000_000
+
+
+class _Side(NamedTuple):
+    """One of the two sets. `rank` breaks ties: it is the value at a belief with no zeros."""
+
+    vectors: Floats
+    rank: Floats
+
+
+class Pruner:
+    """`loss` bounds how much the prunings so far have lowered the envelope, all added up.
+
+    `check` is called between slices of work with the bytes that are needed, and may raise.
+    """
+
+    def __init__(self, scale: float, check: Callable[[float], None]) -> None:
+        self.scale, self.check, self.loss = scale, check, 0.0
+
+    def useful_sums(self, left: Floats, right: Floats) -> tuple[Ints, Ints]:
+        """The pairs of columns whose sums make up the envelope of all sums."""
+        varies = _varies(left), _varies(right)
+        if not (varies[0] & varies[1]).any():
+            # Two pruned sets that differ on separate states: every sum is best somewhere.
+            self.check(24.0 * left.size * right.shape[1])
+            return np.divmod(np.arange(left.shape[1] * right.shape[1]), right.shape[1])
+        states = varies[0] | varies[1]
+        return self._filter(left[states], right[states])
+
+    def useful(self, vectors: Floats) -> Ints:
+        """The columns that make up the envelope."""
+        varying = vectors[_varies(vectors)]
+        if not len(varying):
+            return np.zeros(1, np.int64)
+        return self._filter(varying, np.zeros((len(varying), 1)))[0]
+
+    def minimal(self, vectors: Floats) -> Ints:
+        """`useful`, less any that those kept after it have made redundant."""
+        chosen = self.useful(vectors)
+        kept = self._scaled(vectors[np.ix_(_varies(vectors), chosen)])
+        basis, done, count = work_space(*kept.shape), 0, len(chosen)
+        while done < count > 1:
+            self.check(kept.nbytes)
+            done, count, loss = _thin(kept, chosen, done, count, basis)
+            self.loss += loss * self.scale
+        return np.sort(chosen[:count])
+
+    def rise(self, new: Floats, old: Floats) -> float:
+        """An upper bound, 0 or more, on how far the envelope of `new` exceeds that of `old`."""
+        others, basis, most = self._scaled(old), work_space(*old.shape), 0.0
+        for vector in self._scaled(new.T):
+            self.check(others.nbytes)
+            most = max(most, advantage(vector, others, old.shape[1], most, np.inf, basis)[1])
+        return most * self.scale
+
+    def _scaled(self, vectors: Floats) -> Floats:
+        return np.ascontiguousarray(vectors / self.scale)
+
+    def _filter(self, left: Floats, right: Floats) -> tuple[Ints, Ints]:
+        n_states, sizes = len(left), (left.shape[1], right.shape[1])
+        inside = 1 + np.sin(np.arange(1, n_states + 1)) / 2
+        sides = [_Side(part, inside @ part) for part in map(self._scaled, (left, right))]
+        pairs = np.array([[side.rank.argmax() for side in sides]])
+        kept = sides[0].vectors[:, pairs[:, 0]] + sides[1].vectors[:, pairs[:, 1]]
+        done, count, loss = 0, 1, 0.0
+        while done < math.prod(sizes):
+            room = 2 * max(count, sum(sizes)) if count == len(pairs) else len(pairs)
+            self.check(8.0 * n_states * (3 * room + 2 * sum(sizes)))
+            if room > len(pairs):
+                pairs, kept, old = np.resize(pairs, (room, 2)), np.empty((n_states, room)), kept
+                kept[:, :count] = old
+                basis = work_space(n_states, room)
+            done, count, lost = _filter(*sides, kept, pairs, done, count, basis)
+            loss = max(loss, lost)
+        self.loss += loss * self.scale
+        return pairs[:count, 0], pairs[:count, 1]
+
+
+def _varies(vectors: Floats) -> Bools:
+    """The states that tell vectors apart. The others have no bearing on which is best."""
+    return (vectors != vectors[:, :1]).any(axis=1)
+
+
+@kernel
+def nearest(vectors: Floats, others: Floats) -> Ints:
+    """For each row of `vectors`, the column of `others` that can replace it with least loss."""
+    found, scores = np.empty(len(vectors), np.int64), np.empty(others.shape[1])
+    for i in range(len(vectors)):
+        found[i] = closest(vectors[i], others, others.shape[1], scores)[0]
+    return found
+
+
+@kernel
+def _filter(
+    left: _Side, right: _Side, kept: Floats, pairs: Ints, done: int, count: int, basis: Basis
+) -> tuple[int, int, float]:
+    """Test candidates from number `done` on, until the slice ends or `kept` is full."""
+    n_states, width = len(kept), len(right.rank)
+    candidate, work, loss = np.empty(n_states), 0, 0.0
+    while done < len(left.rank) * width and count < len(pairs) and work < _SLICE:
+        work += n_states * (count + 50)
+        i, j = done // width, done % width
+        for s in range(n_states):
+            candidate[s] = left.vectors[s, i] + right.vectors[s, j]
+        lower, upper, rows = advantage(candidate, kept, count, TOLERANCE, TOLERANCE, basis)
+        if upper <= 2 * TOLERANCE and not lower > TOLERANCE:
+            done, loss = done + 1, max(loss, upper)
+            continue
+        if lower > TOLERANCE:
+            i, j = _best(left, basis, rows), _best(right, basis, rows)
+        else:
+            done += 1  # the program stalled, and keeping the candidate is safe
+        for s in range(n_states):
+            kept[s, count] = left.vectors[s, i] + right.vectors[s, j]
+        pairs[count, 0], pairs[count, 1] = i, j
+        count += 1
+    return done, count, loss
+
+
+@kernel
+def _best(side: _Side, basis: Basis, rows: int) -> int:
+    best, most = score(side.vectors, len(side.rank), basis, rows)
+    for i in range(len(side.rank)):
+        if basis.scores[i] >= most - _TIE and side.rank[i] > side.rank[best]:
+            best = i
+    return best
+
+
+@kernel
+def _thin(kept: Floats, names: Ints, done: int, count: int, basis: Basis) -> tuple[int, int, float]:
+    """Test each of the columns from `done` on against all the others, for one slice of work."""
+    candidate, work, loss = np.empty(len(kept)), 0, 0.0
+    while done < count and count > 1 and work < _SLICE:
+        work += len(kept) * (count + 50)
+        _swap(kept, names, done, count - 1)
+        for s in range(len(kept)):
+            candidate[s] = kept[s, count - 1]
+        upper = advantage(candidate, kept, count - 1, TOLERANCE, TOLERANCE, basis)[1]
+        if upper <= TOLERANCE:
+            count, loss = count - 1, loss + max(upper, 0.0)
+        else:
+            _swap(kept, names, done, count - 1)
+            done += 1
+    return done, count, loss
+
+
+@kernel
+def _swap(kept: Floats, names: Ints, i: int, j: int) -> None:
+    names[i], names[j] = names[j], names[i]
+    for s in range(len(kept)):
+        kept[s, i], kept[s, j] = kept[s, j], kept[s, i]
