@@ -69,8 +69,8 @@ def _spread(
         if contexts is not None:
             situation = replace(situation, features=contexts[index])
         if contexts is not None or index == 0:
-            first, means = _scores(policy, situation)[0], situation.means()[0]
-        scores = policy.spread(first, means, situation.counts[0], pending)[None]
+            scores_after = policy.batch(situation)
+        scores = as_scores(scores_after(pending), situation.counts.shape)
         arms[index] = arm = best(scores, situation.rng, situation.available)[0]
         pending[arm] += 1.0
         if propensities:

@@ -1,6 +1,7 @@
 """The base of all policies."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -35,15 +36,16 @@ class Policy(ABC):
         count = 1 if self.deterministic else count
         return self.scores(situation.repeated(count, situation.features)), np.full(count, 1 / count)
 
-    def spread(self, scores: Floats, means: Floats, counts: Floats, pending: Floats) -> Floats:
-        """A deterministic policy's scores [arms] once a batch has given `pending` tries to each.
+    def batch(self, situation: Situation) -> Callable[[Floats], Floats]:
+        """For one run of a deterministic policy, its scores as a function of the tries that a
+        batch has given each arm so far.
 
-        The bonus over the mean shrinks as the posterior sd will when those rewards are in.
+        By default the bonus over the mean shrinks as the posterior sd will with those rewards.
         """
+        scores, means, tries = self.scores(situation), situation.means(), situation.counts + 1.0
         bonus = scores - means
-        unbounded = bonus == np.inf
-        if unbounded.any():
-            largest = bonus.max(where=~unbounded, initial=0.0) or 1.0
-            bonus = np.where(unbounded & (pending > 0), largest, bonus)
-        shrunk = means + bonus * np.sqrt((counts + 1.0) / (counts + 1.0 + pending))
-        return np.where(pending > 0, shrunk, scores)
+        largest = bonus.max(where=bonus < np.inf, initial=0.0) or 1.0
+        bonus = np.minimum(bonus, largest)
+        return lambda pending: np.where(
+            pending > 0, means + bonus * np.sqrt(tries / (tries + pending)), scores
+        )

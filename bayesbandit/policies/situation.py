@@ -68,6 +68,15 @@ class Situation:
             return self.posterior.mean_values(None)[None]
         return self._per_run(self.posterior.mean_values)
 
+    def averages(self) -> Floats:
+        """Each arm's average reward where that estimates its value, and `means` elsewhere."""
+        average_rewards = getattr(self.posterior, "average_rewards", None)
+        if average_rewards is None:
+            return self.means()
+        if len(self.counts) == 1:
+            return average_rewards()[None]
+        return self._per_run(lambda _: average_rewards())
+
     def quantiles(self, level: float) -> Floats:
         """A posterior quantile of each arm's value, [runs, arms]."""
         return self._per_run(lambda features: self.posterior.value_quantiles(level, features))

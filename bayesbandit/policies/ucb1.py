@@ -1,6 +1,7 @@
 """UCB1 (Auer, Cesa-Bianchi and Fischer 2002): the highest mean + c * sqrt(ln N / N(a))."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,8 @@ from bayesbandit.policies.situation import Situation
 class UCB1(Policy):
     """Untried arms come first. `c` is in the rewards' units; its default suits rewards in [0, 1].
 
-    The mean is the posterior mean of the arm's value, which need not be the mean reward.
+    The mean is the average reward under a conjugate model. Under any other it is the posterior
+    mean of the arm's value, which the rewards' average need not estimate.
     """
 
     c: float = math.sqrt(2)
@@ -28,17 +30,20 @@ class UCB1(Policy):
 
     def scores(self, situation: Situation) -> Floats:
         scores = np.empty(situation.counts.shape)
-        _upper_bounds(situation.means(), situation.counts, self.c, scores)
+        _upper_bounds(situation.averages(), situation.counts, self.c, scores)
         return scores
 
-    def spread(self, scores: Floats, means: Floats, counts: Floats, pending: Floats) -> Floats:
-        tried = counts > 0
-        if tried.any() and not tried.all():
-            # A prior mean far above the others would otherwise win a new arm the whole batch.
-            means = np.where(tried, means, means[tried].mean())
-        bounds = np.empty((1, len(means)))
-        _upper_bounds(means[None], (counts + pending)[None], self.c, bounds)
-        return bounds[0]
+    def batch(self, situation: Situation) -> Callable[[Floats], Floats]:
+        means, tried = situation.averages(), situation.counts > 0
+        # Until its rewards are in, an untried arm is taken to be like the others.
+        means = np.where(tried, means, means[tried].mean() if tried.any() else 0.0)
+
+        def scores_after(pending: Floats) -> Floats:
+            scores = np.empty(means.shape)
+            _upper_bounds(means, situation.counts + pending, self.c, scores)
+            return scores
+
+        return scores_after
 
 
 @kernel

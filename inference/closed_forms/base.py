@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,6 +38,10 @@ class ClosedForm(Posterior):
         self.optional_columns = {}
         self._statistics = np.zeros((n_arms, len(self._FADING)))
         self._pooled = np.zeros((runs, len(self._FADING)))
+
+    @abstractmethod
+    def average_rewards(self) -> Floats:
+        """Each arm's weighted mean reward, which owes nothing to the prior; 0 without rows."""
 
     def decay(self, factor: float) -> None:
         factors = np.where(self._FADING, factor, 1.0)

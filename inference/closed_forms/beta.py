@@ -55,6 +55,11 @@ class BetaPosterior(ClosedForm):
         _means(self._statistics, self._alpha, self._beta, means)
         return means
 
+    def average_rewards(self) -> Floats:
+        averages = np.empty(self.n_arms)
+        _means(self._statistics, 0.0, 0.0, averages)
+        return averages
+
     def value_quantiles(self, level: float, features: Floats | None) -> Floats:
         from scipy.special import betaincinv
 
@@ -97,4 +102,4 @@ def _draw(table: Floats, alpha: float, beta: float, seed: float, values: Floats)
 def _means(table: Floats, alpha: float, beta: float, means: Floats) -> None:
     for arm in range(len(table)):
         a, b = alpha + table[arm, SUCCESSES], beta + table[arm, FAILURES]
-        means[arm] = a / (a + b)
+        means[arm] = a / (a + b) if a > 0.0 else 0.0

@@ -55,6 +55,9 @@ class GammaPosterior(ClosedForm):
         parameters = self.parameters()
         return parameters[0] / parameters[1]
 
+    def average_rewards(self) -> Floats:
+        return self._statistics[:, TOTAL] / np.maximum(self._statistics[:, COUNT], 1e-300)
+
     def value_quantiles(self, level: float, features: Floats | None) -> Floats:
         from scipy.special import gammaincinv
 

@@ -64,6 +64,9 @@ class NormalPosterior(ClosedForm):
     def mean_values(self, features: Floats | None) -> Floats:
         return self.parameters()[LOC]
 
+    def average_rewards(self) -> Floats:
+        return self._statistics[:, AVERAGE].copy()
+
     def value_quantiles(self, level: float, features: Floats | None) -> Floats:
         return student_quantiles(self.parameters(), level)
 

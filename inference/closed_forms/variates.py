@@ -3,7 +3,7 @@
 Handing a NumPy generator to a kernel, or arrays of parameters to a generator, costs more than a
 whole decision. So a kernel takes one `rng.random()` as the seed of a SplitMix64 stream (Steele,
 Lea and Flood 2014). Each function takes the stream's state, and returns it with the variate.
-Normals come from the ziggurat and gammas from the squeeze of Marsaglia and Tsang (both 2000).
+Normals come from the ziggurat and gammas from the cubed normal of Marsaglia and Tsang (both 2000).
 """
 
 import math
@@ -87,14 +87,15 @@ def _gamma_from_one(state: State, shape: float) -> tuple[State, float]:
     c = 1.0 / math.sqrt(9.0 * d)
     while True:
         state, x = normal(state)
-        v = 1.0 + c * x
-        if v > 0.0:
-            v, square = v * v * v, x * x
-            state, u = uniform(state)
-            if u < 1.0 - 0.0331 * square * square:
-                return state, d * v
-            if math.log(u) < 0.5 * square + d * (1.0 - v + math.log(v)):
-                return state, d * v
+        state, u = uniform(state)
+        t = c * x
+        v = (1.0 + t) ** 3
+        # The log of the chance to accept is 3d times the remainder of the cubic Taylor series of
+        # log(1 + t). Its bound spares the logarithms more often than the paper's squeeze does.
+        if (1.0 - u) * min(1.0, 1.0 + t) > 0.75 * d * t**4:
+            return state, d * v
+        if v > 0.0 and math.log(u) < 0.5 * x * x + d * (1.0 - v + math.log(v)):
+            return state, d * v
 
 
 @kernel

@@ -1,0 +1,134 @@
+"""A bandit's arms: their names, their features and which of them are retired."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesbandit.features import Encoder
+from bayesbandit.models.arrays import Bools, Floats, Ints
+from bayesbandit.values import listed, plain, shown, whole
+
+MAX_ARMS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Arms:
+    """Never changed in place. A retired arm keeps its index, for rewards that come late."""
+
+    names: tuple[Any, ...]
+    retired: frozenset[int] = frozenset()
+    features: Floats | None = None
+    encoder: Encoder = field(default_factory=Encoder)
+
+    @classmethod
+    def of(cls, arms: Any, features: Any = None) -> Self:
+        """From a count or from names; `features` has a row for each, in order or by name."""
+        if isinstance(arms, (str, bytes)):
+            raise ValueError(f"arms must be a count or a list of names, not the text {arms!r}")
+        if not isinstance(arms, Iterable):
+            if whole(arms, "the number of arms", 1) > MAX_ARMS:
+                raise ValueError(f"a bandit has at most {MAX_ARMS:,} arms, not {arms:,}")
+            arms = range(arms)
+        # A set's order differs from one process to the next, and a seeded run would with it.
+        names = tuple(map(_name, sorted(arms, key=str) if isinstance(arms, set) else arms))
+        if not names:
+            raise ValueError("a bandit needs at least one arm")
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"arms must differ, but there are duplicates of {listed(repeated)}")
+        if features is None:
+            return cls(names)
+        matrix, encoder = Encoder().encode_many(_in_order(features, names))
+        if len(matrix) != len(names):
+            raise ValueError(f"arm_features has {len(matrix)} rows for {len(names)} arms")
+        return cls(names, frozenset(), matrix, encoder)
+
+    @cached_property
+    def indices(self) -> dict[Any, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def active(self) -> Bools | None:
+        """None while no arm is retired."""
+        return ~np.isin(range(len(self.names)), list(self.retired)) if self.retired else None
+
+    def index(self, name: Any, where: str = "") -> int:
+        try:
+            return self.indices[name]
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"unknown arm {shown(name)}{where}: the arms are {listed(self.names)}"
+            ) from None
+
+    def index_all(self, names: Any) -> Ints:
+        if isinstance(names, (str, bytes)) or not isinstance(names, Iterable):
+            raise ValueError(f"expected a list of arms, not {shown(names)}")
+        names = names.tolist() if hasattr(names, "tolist") else list(names)
+        try:
+            return np.fromiter(map(self.indices.__getitem__, names), np.int64, len(names))
+        except (KeyError, TypeError):
+            return np.array([self.index(name, f" in row {row}") for row, name in enumerate(names)])
+
+    def available(self, among: Any) -> Bools | None:
+        """The arms of `among` that are not retired; all such arms if it is None."""
+        if among is None:
+            return self.active
+        mask = np.zeros(len(self.names), np.bool_)
+        mask[self.index_all(among)] = True
+        if self.active is not None:
+            mask &= self.active
+        if not mask.any():
+            raise ValueError("there is no arm to choose among: none was given, or all are retired")
+        return mask
+
+    def adding(self, name: Any, features: Any) -> Self:
+        """With a new arm, or with a retired one back in play."""
+        if (name := _name(name)) in self.indices:
+            if self.indices[name] not in self.retired:
+                raise ValueError(f"the arm {shown(name)} already exists")
+            if features is not None:
+                raise ValueError(f"the retired arm {shown(name)} can return only with its features")
+            return replace(self, retired=self.retired - {self.indices[name]})
+        if (features is None) != (self.features is None):
+            has = "no arm_features" if self.features is None else "arm_features"
+            raise ValueError(f"the other arms have {has}, and so must the new arm {shown(name)}")
+        names = (*self.names, name)
+        if self.features is None:
+            return replace(self, names=names)
+        row, encoder = self.encoder.encode_one(features)
+        widened = np.pad(self.features, ((0, 0), (0, len(row) - self.features.shape[1])))
+        return replace(self, names=names, features=np.vstack([widened, row]), encoder=encoder)
+
+    def retiring(self, name: Any) -> Self:
+        retired = self.retired | {self.index(name)}
+        if len(retired) == len(self.names):
+            raise ValueError(f"cannot retire {shown(name)}, the last arm: add another one first")
+        return replace(self, retired=retired)
+
+
+def _name(name: Any) -> Any:
+    try:
+        hash(name := plain(name))
+        valid = name is not None and bool(name == name)
+    except TypeError:
+        valid = False
+    if not valid:
+        raise ValueError(f"{shown(name)} cannot name an arm: use text, a number or a tuple")
+    return name
+
+
+def _in_order(features: Any, names: tuple[Any, ...]) -> Any:
+    """Rows that are labelled with the arms' names, in the arms' order."""
+    is_frame = hasattr(features, "columns")
+    if not is_frame and not isinstance(features, Mapping):
+        return features
+    missing = [name for name in names if name not in (features.index if is_frame else features)]
+    if not missing:
+        return features.loc[list(names)] if is_frame else [features[name] for name in names]
+    # Row numbers, or the keys of a dict of columns, are not meant as names of arms.
+    if features.index.dtype.kind in "iu" if is_frame else len(missing) == len(names):
+        return features
+    raise ValueError(f"arm_features has no row for {listed(missing)}")

@@ -1,0 +1,383 @@
+"""The bandit: arms, a reward model and a policy."""
+
+import copy
+import io
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Number
+from typing import IO, TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit import saving
+from bayesbandit.archive import PathLike
+from bayesbandit.arms import Arms
+from bayesbandit.clock import Clock
+from bayesbandit.decision import Decision
+from bayesbandit.features import Encoder, as_context, as_contexts
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.rows import Rows
+from bayesbandit.learner import Learner
+from bayesbandit.models.arrays import Floats
+from bayesbandit.models.conjugate import BetaBernoulli
+from bayesbandit.models.reward_model import RewardModel
+from bayesbandit.policies.choosing import Choices, chances, choose_batch, choose_top
+from bayesbandit.policies.policy import Policy
+from bayesbandit.policies.selection import as_scores, best, sole_best
+from bayesbandit.policies.situation import Situation
+from bayesbandit.policies.thompson import Thompson
+from bayesbandit.summary import arm_index, summarise
+from bayesbandit.values import number, numbers, whole
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NO_FEATURES = np.empty(0)
+
+
+class Bandit:
+    """Chooses among `arms`, a list of names or a count, and learns from their rewards.
+
+    `model` is a Pyro program or a built-in model. `arm_features` has a row for each arm.
+    `categories` gives levels for features that are categories without being text. With
+    `half_life`, in steps or as a timedelta, old rows fade. With `propensities`, each decision
+    carries the chance that it had.
+
+    Threads may share a bandit. A call that raises leaves it as it was, and reading it
+    (`summary`, `draws`, `probabilities`, ...) does not alter a seeded run.
+    """
+
+    def __init__(
+        self,
+        arms: int | Iterable[Any],
+        model: Callable[..., Any] | None = None,
+        policy: Policy | None = None,
+        *,
+        seed: Any = None,
+        arm_features: Any = None,
+        categories: Mapping[Any, Iterable[Any]] | None = None,
+        half_life: Any = None,
+        propensities: bool = False,
+    ) -> None:
+        table = Arms.of(arms, arm_features)
+        rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
+        model = BetaBernoulli() if model is None else model
+        clock, engine_seed = Clock.of(half_life), int(rng.integers(2**63))
+        learner = Learner(model, len(table.names), table.features, clock, engine_seed)
+        policy = Thompson() if policy is None else policy
+        self._assemble(table, learner, Encoder.declaring(categories), policy, propensities, rng)
+
+    def _assemble(
+        self,
+        arms: Arms,
+        learner: Learner,
+        encoder: Encoder,
+        policy: Policy,
+        propensities: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise ValueError(f"policy must be a Policy, such as Thompson(), not {policy!r}")
+        policy.check(learner.posterior)
+        self.model, self.policy, self.propensities = learner.model, policy, bool(propensities)
+        self._contextual = learner.posterior.contextual
+        self._lock = threading.RLock()
+        self._situation = Situation(learner.posterior, learner.counts, rng)
+        self._plain_decisions = [Decision(name) for name in arms.names]
+        self._arms, self._learner, self._encoder = arms, learner, encoder
+
+    def __repr__(self) -> str:
+        model = getattr(self.model, "__name__", self.model)
+        return f"Bandit({len(self._arms.names)} arms, model={model}, policy={self.policy})"
+
+    # Deciding
+
+    def choose(self, features: Any = None, *, among: Iterable[Any] | None = None) -> Decision:
+        """One decision, for this context if the model has one, `among` these arms if given."""
+        if self.propensities:
+            return self.choose_many(1, features, among=among)[0]
+        with self._lock:
+            situation = self._situation
+            if features is None and not self._contextual:
+                self._prepare(None, among)
+                scores = self.policy.scores(situation)
+            else:
+                features = features.copy() if type(features) is np.ndarray else _copy(features)
+                vector, encoder = self._encode(features)
+                if encoder is not self._encoder:
+                    return self.choose_many(1, features, among=among)[0]
+                self._prepare(vector, among)
+                scores = self.policy.scores(situation)
+            scores = as_scores(scores, situation.counts.shape)
+            arm = sole_best(scores, situation.available)
+            if arm < 0:
+                arm = best(scores, situation.rng, situation.available)[0]
+            if features is None:
+                return self._plain_decisions[arm]
+            return Decision(self._arms.names[arm], features)
+
+    def choose_many(
+        self, count: Any = None, features: Any = None, *, among: Iterable[Any] | None = None
+    ) -> list[Decision]:
+        """`count` decisions, for one context if any; or, given a table, one for each of its rows.
+
+        A random policy's decisions are independent. A deterministic one spreads them.
+        """
+        if count is not None and not isinstance(count, Number):
+            count, features = None, count
+        with self._lock:
+            if count is None and features is not None:
+                if not (contexts := as_contexts(features)):
+                    return []
+                vectors, encoder = self._encode(features, many=True)
+            else:
+                contexts = [_copy(features)] * whole(count, "the number of decisions", 0)
+                vectors, encoder = self._encode(features)
+            return self._decide(choose_batch, contexts, vectors, encoder, among)
+
+    def choose_top(
+        self, k: int, features: Any = None, *, among: Iterable[Any] | None = None
+    ) -> list[Decision]:
+        """`k` different arms, best first. A propensity is the chance of being among them."""
+        with self._lock:
+            among = among if among is None or isinstance(among, str) else list(among)
+            available = self._arms.available(among)
+            most = len(self._arms.names) if available is None else int(available.sum())
+            if whole(k, "k", 1) > most:
+                raise ValueError(f"cannot choose {k} different arms among {most}")
+            return self._decide(choose_top, [_copy(features)] * k, *self._encode(features), among)
+
+    # Learning
+
+    def update(self, decision: Any, reward: float, **columns: Any) -> None:
+        """Learn the reward of a decision, or of an arm given by name, at any time after it.
+
+        The model's own columns go by keyword, as may `features`, `weight` and `time`.
+        """
+        if isinstance(decision, Decision):
+            name, features = decision.arm, decision.features
+        else:
+            name, features = decision, None
+        if columns:
+            features = columns.pop("features", features)
+        if type(reward) is not float or reward - reward != 0.0:
+            reward = number(reward, "the reward")
+        with self._lock:
+            arm = self._arms.index(name)
+            if features is None and not self._contextual:
+                return self._learner.add_one(arm, {"reward": reward}, columns)
+            vector, encoder = self._encode(features)
+            learner = self._learner_for(encoder)
+            learner.add_one(arm, {"reward": reward, "features": vector}, columns)
+            self._learner, self._encoder = learner, encoder
+
+    def observe(self, arms: Any, rewards: Any, features: Any = None, **columns: Any) -> None:
+        """Learn from the rows of a log: all of them, or none if one is at fault.
+
+        Columns, `weight` and `time` go by keyword, each with a value per row or one for all.
+        """
+        given = {"reward": numbers(rewards, "the reward")}
+        with self._lock:
+            indices, encoder = self._arms.index_all(arms), self._encoder
+            if len(indices) != len(given["reward"]):
+                raise ValueError(
+                    f"arms and rewards differ in length: {len(indices)} and {len(given['reward'])}"
+                )
+            if not len(indices):
+                return
+            if features is not None or self._contextual:
+                vectors, encoder = self._encode(features, many=features is not None)
+                given["features"] = np.empty((len(indices), 0)) if features is None else vectors
+                if len(given["features"]) != len(indices):
+                    raise ValueError(f"features has {len(vectors)} rows for {len(indices)} rewards")
+            learner = self._learner_for(encoder)
+            learner.add(indices, given, columns)
+            self._learner, self._encoder = learner, encoder
+
+    def advance(self, time: Any = None) -> None:
+        """Let rows age until `time` without a new one: by default one step, or until now."""
+        with self._lock:
+            self._learner.advance(time)
+
+    def add_arm(self, name: Any = None, features: Any = None) -> Any:
+        """Add an arm, or bring a retired one back. Returns its name: the next number by default."""
+        with self._lock:
+            name = len(self._arms.names) if name is None else name
+            arms, learner = self._arms.adding(name, features), self._learner
+            if len(arms.names) > len(self._arms.names):
+                if arms.features is not None and arms.encoder is not self._arms.encoder:
+                    learner = learner.widened(self._encoder.width, arms.features[:-1])
+                learner.add_arm(None if arms.features is None else arms.features[-1])
+                self._plain_decisions.append(Decision(arms.names[-1]))
+                self._situation.cache.clear()
+            self._arms, self._learner = arms, learner
+            return name
+
+    def retire_arm(self, name: Any) -> None:
+        """Stop choosing an arm. Its rewards, late ones too, still count."""
+        with self._lock:
+            self._arms = self._arms.retiring(name)
+
+    # Reading
+
+    @property
+    def arms(self) -> list[Any]:
+        """The names, in the order of every table and array; retired arms included."""
+        return list(self._arms.names)
+
+    @property
+    def active_arms(self) -> list[Any]:
+        arms = self._arms
+        return [name for index, name in enumerate(arms.names) if index not in arms.retired]
+
+    @property
+    def arm_features(self) -> Floats | None:
+        """As the model gets them."""
+        return None if self._arms.features is None else self._arms.features.copy()
+
+    @property
+    def feature_names(self) -> list[str]:
+        """What each entry of the vector that the model gets stands for."""
+        return self._encoder.labels()
+
+    @property
+    def posterior(self) -> Posterior:
+        """The engine itself, for reading while no other thread uses the bandit."""
+        return self._learner.posterior
+
+    def rows(self) -> Rows:
+        """The rows learnt from, with arms as indices, features encoded and weights as of now."""
+        with self._lock:
+            return self._learner.rows()
+
+    def summary(self, features: Any = None, *, level: float = 0.95) -> "pd.DataFrame":
+        """By arm: its tries n; its value's mean, sd and interval; p_best and expected_loss."""
+        with self._lock:
+            view, learner = self._view(features), self._learner
+            tries = learner.counts[0] + learner.faded
+            return summarise(view.posterior, self._arms, tries, view.features, level, view.rng)
+
+    def draws(
+        self, count: int = 4000, features: Any = None, *, seed: Any = None
+    ) -> dict[str, NDArray[Any]]:
+        """Posterior draws by site; per-arm copies and "value" are [draws, arms, ...].
+
+        The same state gives the same draws, unless `seed` differs.
+        """
+        with self._lock:
+            view = self._view(features, optional=True)
+            rng = view.rng if seed is None else np.random.default_rng(seed)
+            return view.posterior.sample(whole(count, "the number of draws", 1), view.features, rng)
+
+    def probabilities(
+        self, features: Any = None, *, among: Iterable[Any] | None = None, k: int = 1
+    ) -> "pd.Series":
+        """By arm, the chance of being chosen now, or of being among the top `k`."""
+        import pandas as pd
+
+        with self._lock:
+            view = self._view(features)
+            view.available = self._arms.available(among)
+            memo = {id(self.posterior): self.posterior}
+            view.cache = copy.deepcopy(self._situation.cache, memo)
+            odds = chances(self.policy, view, 20_000, k)
+            return pd.Series(odds, arm_index(self._arms), name="probability")
+
+    def to_arviz(self, *arguments: Any, **options: Any) -> Any:
+        """The posterior for ArviZ: see `bayesbandit.arviz_export.to_arviz`."""
+        from bayesbandit.arviz_export import to_arviz
+
+        with self._lock:
+            return to_arviz(self, *arguments, **options)
+
+    # Keeping
+
+    def save(self, path: PathLike | IO[bytes]) -> None:
+        """Write the bandit, atomically if to a path. The file holds no code."""
+        with self._lock:
+            saving.save(self, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike | IO[bytes],
+        model: Callable[..., Any] | None = None,
+        policy: Policy | None = None,
+    ) -> Self:
+        """Continue a saved bandit. A model or policy of your own has to be passed again."""
+        bandit = cls.__new__(cls)
+        saving.load(bandit, path, model, policy)
+        return bandit
+
+    def reseed(self, seed: Any = None) -> None:
+        """Give a copy, in another process say, random choices of its own."""
+        with self._lock:
+            self._situation.rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.save(file := io.BytesIO())
+        return type(self).load, (io.BytesIO(file.getvalue()), self.model, self.policy)
+
+    def _encode(self, features: Any, many: bool = False) -> tuple[Any, Encoder]:
+        if not self._contextual:
+            if features is not None:
+                raise ValueError("the model takes no features: use Linear, Logistic or a program")
+            return None, self._encoder
+        if features is None:
+            if not self._may_lack_features():
+                raise ValueError("the model is contextual, so it needs features")
+            features = _NO_FEATURES
+        return self._encoder.encode_many(features) if many else self._encoder.encode_one(features)
+
+    def _may_lack_features(self) -> bool:
+        """A built-in regression can do with the arms' features alone."""
+        shared = self._arms.features is not None and isinstance(self.model, RewardModel)
+        return shared and not self._encoder.width
+
+    def _learner_for(self, encoder: Encoder) -> Learner:
+        if encoder is self._encoder:
+            return self._learner
+        return self._learner.widened(encoder.width, self._arms.features)
+
+    def _prepare(self, vectors: Floats | None, among: Any, learner: Learner | None = None) -> None:
+        situation, learner = self._situation, learner or self._learner
+        situation.available = self._arms.active if among is None else self._arms.available(among)
+        if learner.clock.live:
+            learner.advance(None)
+        situation.posterior, situation.counts = learner.posterior, learner.counts
+        situation.features = vectors
+
+    def _decide(
+        self,
+        choose: Callable[[Policy, Situation, int, bool], Choices],
+        contexts: list[Any],
+        vectors: Floats | None,
+        encoder: Encoder,
+        among: Any,
+    ) -> list[Decision]:
+        if not contexts:
+            return []
+        self._prepare(vectors, among, learner := self._learner_for(encoder))
+        arms, odds = choose(self.policy, self._situation, len(contexts), self.propensities)
+        self._learner, self._encoder = learner, encoder
+        if odds is None and contexts[0] is None:
+            return [self._plain_decisions[arm] for arm in arms.tolist()]
+        names = [self._arms.names[arm] for arm in arms.tolist()]
+        return list(
+            map(Decision, names, contexts, [None] * len(names) if odds is None else odds.tolist())
+        )
+
+    def _view(self, features: Any, optional: bool = False) -> Situation:
+        """The situation for a read, which has randomness of its own."""
+        if optional and features is None and not self._may_lack_features():
+            vector, learner = None, self._learner
+        else:
+            vector, encoder = self._encode(features)
+            learner = self._learner_for(encoder)
+        rng = np.random.default_rng(learner.seed + 1)
+        return Situation(learner.posterior, learner.counts, rng, vector, reading=True)
+
+
+def _copy(features: Any) -> Any:
+    return None if features is None else as_context(features)

@@ -1,0 +1,59 @@
+"""The rows that a bandit has seen, in the order of arrival, at 8 bytes a number."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.inference.rows import Rows
+from bayesbandit.models.arrays import Floats
+
+ARM, WEIGHT, TIME, REWARD = range(4)
+
+
+class History:
+    """A record is the arm, the weight, the time, the reward, the other columns and the features."""
+
+    def __init__(self, defaults: Mapping[str, float], contextual: bool) -> None:
+        """`defaults` has each of the other columns, with the value for rows that lack it."""
+        self._defaults, self._contextual = dict(defaults), contextual
+        self._fixed = REWARD + 1 + len(defaults)
+        self._pack = struct.Struct(f"{self._fixed}d").pack
+        self._usual = struct.pack(f"{len(defaults)}d", *defaults.values())
+        self._pack_bare = struct.Struct(f"{REWARD + 1}d").pack
+        self.replace(np.empty((0, self._fixed)))
+
+    def __len__(self) -> int:
+        return len(self._bytes) // (8 * self._width)
+
+    def append(self, arm: int, weight: float, time: float, row: Mapping[str, Any]) -> None:
+        if len(row) == 1:
+            self._bytes += self._pack_bare(arm, weight, time, row["reward"]) + self._usual
+            return
+        others = [row.get(name, default) for name, default in self._defaults.items()]
+        record = self._pack(arm, weight, time, row["reward"], *others)
+        self._bytes += record + row["features"].tobytes() if self._contextual else record
+
+    def extend(self, rows: Rows) -> None:
+        given, count = rows.columns, len(rows)
+        others = [np.full(count, given.get(name, value)) for name, value in self._defaults.items()]
+        features = [given["features"]] if self._contextual else []
+        parts = [rows.arm, rows.weight, rows.time, given["reward"], *others, *features]
+        self._bytes += np.column_stack(parts).tobytes()
+
+    def records(self, n_features: int | None = None) -> Floats:
+        """A copy of all records; features are padded with zeros to `n_features`."""
+        stored = np.frombuffer(self._bytes).reshape(-1, self._width)
+        extra = 0 if n_features is None else self._fixed + n_features - self._width
+        return np.pad(stored, ((0, 0), (0, extra)))
+
+    def replace(self, records: Floats) -> None:
+        self._bytes, self._width = bytearray(records.tobytes()), records.shape[1]
+
+    def as_rows(self, records: Floats) -> Rows:
+        fixed = np.ascontiguousarray(records[:, : self._fixed].T)
+        columns = dict(zip(["reward", *self._defaults], fixed[REWARD:], strict=True))
+        if self._contextual:
+            columns["features"] = np.ascontiguousarray(records[:, self._fixed :])
+        return Rows(fixed[ARM].astype(np.int64), columns, fixed[WEIGHT], fixed[TIME])

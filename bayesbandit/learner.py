@@ -1,0 +1,166 @@
+"""The learning half of a bandit: rows go in, and its posterior, counts and history stay in step."""
+
+import copy
+import math
+import time as system
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from bayesbandit.clock import Clock
+from bayesbandit.history import TIME, History
+from bayesbandit.inference.engines import make_posterior
+from bayesbandit.inference.rows import Rows
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.values import listed, number, numbers
+
+FORGOTTEN = 2.0**-20
+"""Under drift, the history drops a row that has less than this share of its weight left."""
+
+
+class Learner:
+    """Arms are indices and features are vectors here. A call that raises changes nothing."""
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        n_arms: int,
+        arm_features: Floats | None,
+        clock: Clock,
+        seed: int,
+    ) -> None:
+        self.model, self.clock, self.seed = model, clock, seed
+        self.posterior = posterior = make_posterior(model, n_arms, arm_features, seed=seed)
+        self._columns = {**dict.fromkeys(posterior.columns, math.nan), **posterior.optional_columns}
+        self.history = History(self._columns, posterior.contextual)
+        self.counts = np.zeros((1, n_arms))
+        """Each arm's tries as policies see them: rows or `trials`, weighted, and faded by drift."""
+        self.faded = np.zeros(n_arms)
+        """The tries that drift has taken off `counts`."""
+        self.prune_at = 1024
+
+    def rows(self) -> Rows:
+        """The history, with the weights that its rows have now."""
+        rows = self.history.as_rows(self.history.records())
+        left = self.clock.left((self.clock.now or 0.0) - rows.time)
+        return replace(rows, weight=rows.weight * left)
+
+    def add_one(self, arm: int, row: dict[str, Any], keywords: dict[str, Any]) -> None:
+        """`row` holds the reward and any features; `keywords` the rest, as the user gave it."""
+        weight = tries = 1.0
+        time = None
+        if keywords or self.posterior.columns:
+            given_weight, time = self._take_options(keywords)
+            weight = number(given_weight, "weight")
+            _check_weight(weight)
+            row.update({name: number(value, name) for name, value in keywords.items()})
+            tries = weight * row.get("trials", 1.0)
+        if self.clock.half_life is None:
+            stamp = system.time() if time is None else self.clock.stamp(time)
+            self.posterior.update_one(arm, row, weight)
+        else:
+            stamp = self.clock.stamp(time)
+            left = self._drift(stamp, partial(self._update_one, arm, row, weight))
+            self.faded[arm] += tries * (1.0 - left)
+            tries *= left
+            self.clock.live = time is None and not self.clock.in_steps
+        self.counts[0, arm] += tries
+        self.history.append(arm, weight, stamp, row)
+
+    def add(self, arms: Ints, columns: dict[str, Floats], keywords: dict[str, Any]) -> None:
+        count = len(arms)
+        weight, time = self._take_options(keywords)
+        columns.update({name: numbers(value, name, count) for name, value in keywords.items()})
+        rows = Rows(arms, columns, numbers(weight, "weight", count), self.clock.stamps(time, count))
+        _check_weight(rows.weight.min())
+        tries = rows.weight * columns.get("trials", 1.0)
+        if self.clock.half_life is None:
+            self.posterior.update(rows)
+            left = 1.0
+        else:
+            left = self._drift(
+                rows.time,
+                lambda left: self.posterior.update(replace(rows, weight=rows.weight * left)),
+            )
+            self.clock.live = time is None and not self.clock.in_steps
+            self.faded += np.bincount(arms, tries * (1.0 - left), len(self.faded))
+        self.counts[0] += np.bincount(arms, tries * left, len(self.faded))
+        self.history.extend(rows)
+        self._prune()
+
+    def advance(self, time: Any) -> None:
+        """Let time pass without rows."""
+        stamp = self.clock.stamp(time)
+        if self.clock.half_life is not None:
+            self._drift(stamp, None)
+
+    def add_arm(self, features: Floats | None) -> None:
+        self.posterior.add_arm(features)
+        self.counts, self.faded = np.pad(self.counts, ((0, 0), (0, 1))), np.pad(self.faded, (0, 1))
+
+    def widened(self, n_features: int | None, arm_features: Floats | None) -> Self:
+        """A copy for more features, or arm features, which were zero in all rows so far."""
+        other = copy.copy(self)
+        other.clock, other.history = copy.copy(self.clock), copy.copy(self.history)
+        other.counts, other.faded = self.counts.copy(), self.faded.copy()
+        other.history.replace(records := self.history.records(n_features))
+        other.posterior = make_posterior(self.model, len(self.faded), arm_features, seed=self.seed)
+        if len(records):
+            other.posterior.update(other.rows())
+        return other
+
+    def _update_one(self, arm: int, row: dict[str, Any], weight: float, left: float) -> None:
+        self.posterior.update_one(arm, row, weight * left)
+
+    def _take_options(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
+        """Remove `weight` and `time`, unless the model has such a column, and check the rest."""
+        weight = None if "weight" in self._columns else keywords.pop("weight", None)
+        time = None if "time" in self._columns else keywords.pop("time", None)
+        if unknown := [name for name in keywords if name not in self._columns]:
+            takes = listed(["weight", "time", *self._columns])
+            raise ValueError(f"the model has no column {listed(unknown)}: it takes {takes}")
+        if missing := [name for name in self.posterior.columns if name not in keywords]:
+            raise ValueError(f"the model needs the column {listed(missing)}: give it by keyword")
+        return 1.0 if weight is None else weight, time
+
+    def _drift(self, times: Any, update: Callable[[Any], None] | None) -> Any:
+        """Move on to the latest of `times`, and `update` with what is left of rows from then."""
+        clock, posterior, latest = self.clock, self.posterior, float(np.max(times))
+        before = latest if clock.now is None else clock.now
+        now = max(before, latest)
+        factor, left = clock.left(now - before), clock.left(now - times)
+        if update is not None and factor < 0.9:
+            saved = posterior.state()
+            try:
+                posterior.decay(factor)
+                update(left)
+            except BaseException:
+                posterior.restore(saved)
+                raise
+        else:
+            # The step that may refuse a row goes first, which spares a copy of the state.
+            if update is not None:
+                update(left / factor)
+            if factor < 1.0:
+                posterior.decay(factor)
+        clock.now = now
+        self.faded += (1.0 - factor) * self.counts[0]
+        self.counts *= factor
+        self._prune()
+        return left
+
+    def _prune(self) -> None:
+        if self.clock.now is not None and len(self.history) >= self.prune_at:
+            records = self.history.records()
+            self.history.replace(
+                records[self.clock.left(self.clock.now - records[:, TIME]) >= FORGOTTEN]
+            )
+            self.prune_at = max(1024, len(self.history) * 5 // 4)
+
+
+def _check_weight(weight: float) -> None:
+    if weight < 0.0:
+        raise ValueError(f"a weight must be 0 or more, not {weight:g}")
