@@ -59,9 +59,10 @@ class Arms:
         try:
             return self.indices[name]
         except (KeyError, TypeError):
-            raise ValueError(
-                f"unknown arm {shown(name)}{where}: the arms are {listed(self.names)}"
-            ) from None
+            raise self.unknown(name, where) from None
+
+    def unknown(self, name: Any, where: str = "") -> ValueError:
+        return ValueError(f"unknown arm {shown(name)}{where}: the arms are {listed(self.names)}")
 
     def index_all(self, names: Any) -> Ints:
         if isinstance(names, (str, bytes)) or not isinstance(names, Iterable):

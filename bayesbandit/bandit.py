@@ -24,7 +24,6 @@ from bayesbandit.models.conjugate import BetaBernoulli
 from bayesbandit.models.reward_model import RewardModel
 from bayesbandit.policies.choosing import Choices, chances, choose_batch, choose_top
 from bayesbandit.policies.policy import Policy
-from bayesbandit.policies.selection import as_scores, best, sole_best
 from bayesbandit.policies.situation import Situation
 from bayesbandit.policies.thompson import Thompson
 from bayesbandit.summary import arm_index, summarise
@@ -61,7 +60,7 @@ class Bandit:
         propensities: bool = False,
     ) -> None:
         table = Arms.of(arms, arm_features)
-        rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
+        rng = _generator(seed)
         model = BetaBernoulli() if model is None else model
         clock, engine_seed = Clock.of(half_life), int(rng.integers(2**63))
         learner = Learner(model, len(table.names), table.features, clock, engine_seed)
@@ -83,9 +82,19 @@ class Bandit:
         self.model, self.policy, self.propensities = learner.model, policy, bool(propensities)
         self._contextual = learner.posterior.contextual
         self._lock = threading.RLock()
-        self._situation = Situation(learner.posterior, learner.counts, rng)
+        self._rng, self._encoder = rng, encoder
+        self._cache: dict[str, Any] = {}
         self._plain_decisions = [Decision(name) for name in arms.names]
-        self._arms, self._learner, self._encoder = arms, learner, encoder
+        follows_time = learner.clock.half_life is not None and not learner.clock.in_steps
+        self._is_plain = not (self._contextual or follows_time or propensities)
+        self._adopt(arms, learner)
+
+    def _adopt(self, arms: Arms, learner: Learner) -> None:
+        self._arms, self._indices, self._learner = arms, arms.indices, learner
+        # Without a context or a subset, every decision is made in this one situation.
+        self._usual = Situation(
+            learner.posterior, learner.counts, self._rng, None, arms.active, self._cache
+        )
 
     def __repr__(self) -> str:
         model = getattr(self.model, "__name__", self.model)
@@ -95,27 +104,20 @@ class Bandit:
 
     def choose(self, features: Any = None, *, among: Iterable[Any] | None = None) -> Decision:
         """One decision, for this context if the model has one, `among` these arms if given."""
-        if self.propensities:
-            return self.choose_many(1, features, among=among)[0]
-        with self._lock:
-            situation = self._situation
-            if features is None and not self._contextual:
-                self._prepare(None, among)
-                scores = self.policy.scores(situation)
+        self._lock.acquire()  # `with` would add a twentieth to a whole step
+        try:
+            if self._is_plain and features is None and among is None:
+                situation = self._usual
             else:
                 features = features.copy() if type(features) is np.ndarray else _copy(features)
                 vector, encoder = self._encode(features)
-                if encoder is not self._encoder:
-                    return self.choose_many(1, features, among=among)[0]
-                self._prepare(vector, among)
-                scores = self.policy.scores(situation)
-            scores = as_scores(scores, situation.counts.shape)
-            arm = sole_best(scores, situation.available)
-            if arm < 0:
-                arm = best(scores, situation.rng, situation.available)[0]
-            if features is None:
-                return self._plain_decisions[arm]
-            return Decision(self._arms.names[arm], features)
+                if self.propensities or encoder is not self._encoder:
+                    return self._decide(choose_batch, [features], vector, encoder, among)[0]
+                situation = self._situation(self._learner, vector, among)
+            decision = self._plain_decisions[self.policy.choose(situation)]
+            return decision if features is None else Decision(decision.arm, features)
+        finally:
+            self._lock.release()
 
     def choose_many(
         self, count: Any = None, features: Any = None, *, among: Iterable[Any] | None = None
@@ -162,15 +164,22 @@ class Bandit:
         if columns:
             features = columns.pop("features", features)
         if type(reward) is not float or reward - reward != 0.0:
-            reward = number(reward, "the reward")
-        with self._lock:
-            arm = self._arms.index(name)
+            reward = float(reward) if type(reward) is bool else number(reward, "the reward")
+        self._lock.acquire()
+        try:
+            try:
+                arm = self._indices[name]
+            except (KeyError, TypeError):
+                raise self._arms.unknown(name) from None
             if features is None and not self._contextual:
-                return self._learner.add_one(arm, {"reward": reward}, columns)
+                self._learner.add_one(arm, {"reward": reward}, columns)
+                return
             vector, encoder = self._encode(features)
             learner = self._learner_for(encoder)
             learner.add_one(arm, {"reward": reward, "features": vector}, columns)
             self._learner, self._encoder = learner, encoder
+        finally:
+            self._lock.release()
 
     def observe(self, arms: Any, rewards: Any, features: Any = None, **columns: Any) -> None:
         """Learn from the rows of a log: all of them, or none if one is at fault.
@@ -210,14 +219,14 @@ class Bandit:
                     learner = learner.widened(self._encoder.width, arms.features[:-1])
                 learner.add_arm(None if arms.features is None else arms.features[-1])
                 self._plain_decisions.append(Decision(arms.names[-1]))
-                self._situation.cache.clear()
-            self._arms, self._learner = arms, learner
+                self._cache.clear()
+            self._adopt(arms, learner)
             return name
 
     def retire_arm(self, name: Any) -> None:
         """Stop choosing an arm. Its rewards, late ones too, still count."""
         with self._lock:
-            self._arms = self._arms.retiring(name)
+            self._adopt(self._arms.retiring(name), self._learner)
 
     # Reading
 
@@ -280,7 +289,7 @@ class Bandit:
             view = self._view(features)
             view.available = self._arms.available(among)
             memo = {id(self.posterior): self.posterior}
-            view.cache = copy.deepcopy(self._situation.cache, memo)
+            view.cache = copy.deepcopy(self._cache, memo)
             odds = chances(self.policy, view, 20_000, k)
             return pd.Series(odds, arm_index(self._arms), name="probability")
 
@@ -313,7 +322,7 @@ class Bandit:
     def reseed(self, seed: Any = None) -> None:
         """Give a copy, in another process say, random choices of its own."""
         with self._lock:
-            self._situation.rng = np.random.default_rng(np.random.default_rng(seed).integers(2**63))
+            self._rng = self._usual.rng = _generator(seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.save(file := io.BytesIO())
@@ -340,13 +349,13 @@ class Bandit:
             return self._learner
         return self._learner.widened(encoder.width, self._arms.features)
 
-    def _prepare(self, vectors: Floats | None, among: Any, learner: Learner | None = None) -> None:
-        situation, learner = self._situation, learner or self._learner
-        situation.available = self._arms.active if among is None else self._arms.available(among)
+    def _situation(self, learner: Learner, vectors: Floats | None, among: Any) -> Situation:
+        available = self._arms.available(among)
         if learner.clock.live:
             learner.advance(None)
-        situation.posterior, situation.counts = learner.posterior, learner.counts
-        situation.features = vectors
+        return Situation(
+            learner.posterior, learner.counts, self._rng, vectors, available, self._cache
+        )
 
     def _decide(
         self,
@@ -358,8 +367,8 @@ class Bandit:
     ) -> list[Decision]:
         if not contexts:
             return []
-        self._prepare(vectors, among, learner := self._learner_for(encoder))
-        arms, odds = choose(self.policy, self._situation, len(contexts), self.propensities)
+        situation = self._situation(learner := self._learner_for(encoder), vectors, among)
+        arms, odds = choose(self.policy, situation, len(contexts), self.propensities)
         self._learner, self._encoder = learner, encoder
         if odds is None and contexts[0] is None:
             return [self._plain_decisions[arm] for arm in arms.tolist()]
@@ -377,6 +386,11 @@ class Bandit:
             learner = self._learner_for(encoder)
         rng = np.random.default_rng(learner.seed + 1)
         return Situation(learner.posterior, learner.counts, rng, vector, reading=True)
+
+
+def _generator(seed: Any) -> np.random.Generator:
+    """A stream apart from `default_rng(seed)`, with which the caller may well simulate rewards."""
+    return np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
 
 
 def _copy(features: Any) -> Any:

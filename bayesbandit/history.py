@@ -20,7 +20,8 @@ class History:
         self._defaults, self._contextual = dict(defaults), contextual
         self._fixed = REWARD + 1 + len(defaults)
         self._pack = struct.Struct(f"{self._fixed}d").pack
-        self._usual = struct.pack(f"{len(defaults)}d", *defaults.values())
+        self._usual = tuple(defaults.values())
+        self._usual_bytes = np.array(self._usual, np.float64).tobytes()
         self._pack_bare = struct.Struct(f"{REWARD + 1}d").pack
         self.replace(np.empty((0, self._fixed)))
 
@@ -29,9 +30,9 @@ class History:
 
     def append(self, arm: int, weight: float, time: float, row: Mapping[str, Any]) -> None:
         if len(row) == 1:
-            self._bytes += self._pack_bare(arm, weight, time, row["reward"]) + self._usual
+            self._bytes += self._pack_bare(arm, weight, time, row["reward"]) + self._usual_bytes
             return
-        others = [row.get(name, default) for name, default in self._defaults.items()]
+        others = map(row.get, self._defaults, self._usual)
         record = self._pack(arm, weight, time, row["reward"], *others)
         self._bytes += record + row["features"].tobytes() if self._contextual else record
 

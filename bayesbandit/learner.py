@@ -2,7 +2,7 @@
 
 import copy
 import math
-import time as system
+from time import time as system_time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -36,11 +36,14 @@ class Learner:
         self.posterior = posterior = make_posterior(model, n_arms, arm_features, seed=seed)
         self._columns = {**dict.fromkeys(posterior.columns, math.nan), **posterior.optional_columns}
         self.history = History(self._columns, posterior.contextual)
-        self.counts = np.zeros((1, n_arms))
-        """Each arm's tries as policies see them: rows or `trials`, weighted, and faded by drift."""
-        self.faded = np.zeros(n_arms)
-        """The tries that drift has taken off `counts`."""
+        self.set_counts(np.zeros((1, n_arms)), np.zeros(n_arms))
         self.prune_at = 1024
+        self._is_plain = clock.half_life is None and not posterior.columns
+
+    def set_counts(self, counts: Floats, faded: Floats) -> None:
+        """`counts` [1, arms] are the weighted rows or `trials`, less what drift has `faded`."""
+        self.counts, self.faded = counts, faded
+        self._count_cells: Any = counts[0].data  # quicker than the array for one number
 
     def rows(self) -> Rows:
         """The history, with the weights that its rows have now."""
@@ -50,24 +53,23 @@ class Learner:
 
     def add_one(self, arm: int, row: dict[str, Any], keywords: dict[str, Any]) -> None:
         """`row` holds the reward and any features; `keywords` the rest, as the user gave it."""
-        weight = tries = 1.0
-        time = None
-        if keywords or self.posterior.columns:
-            given_weight, time = self._take_options(keywords)
-            weight = number(given_weight, "weight")
-            _check_weight(weight)
-            row.update({name: number(value, name) for name, value in keywords.items()})
-            tries = weight * row.get("trials", 1.0)
+        if self._is_plain and not keywords:
+            self.posterior.update_one(arm, row)
+            self._count_cells[arm] += 1.0
+            self.history.append(arm, 1.0, system_time(), row)
+            return
+        weight, time = self._take_options(keywords)
+        _check_weight(weight := number(weight, "weight"))
+        row.update({name: number(value, name) for name, value in keywords.items()})
+        tries, stamp = weight * row.get("trials", 1.0), self.clock.stamp(time)
         if self.clock.half_life is None:
-            stamp = system.time() if time is None else self.clock.stamp(time)
             self.posterior.update_one(arm, row, weight)
         else:
-            stamp = self.clock.stamp(time)
             left = self._drift(stamp, partial(self._update_one, arm, row, weight))
             self.faded[arm] += tries * (1.0 - left)
             tries *= left
             self.clock.live = time is None and not self.clock.in_steps
-        self.counts[0, arm] += tries
+        self._count_cells[arm] += tries
         self.history.append(arm, weight, stamp, row)
 
     def add(self, arms: Ints, columns: dict[str, Floats], keywords: dict[str, Any]) -> None:
@@ -99,13 +101,13 @@ class Learner:
 
     def add_arm(self, features: Floats | None) -> None:
         self.posterior.add_arm(features)
-        self.counts, self.faded = np.pad(self.counts, ((0, 0), (0, 1))), np.pad(self.faded, (0, 1))
+        self.set_counts(np.pad(self.counts, ((0, 0), (0, 1))), np.pad(self.faded, (0, 1)))
 
     def widened(self, n_features: int | None, arm_features: Floats | None) -> Self:
         """A copy for more features, or arm features, which were zero in all rows so far."""
         other = copy.copy(self)
         other.clock, other.history = copy.copy(self.clock), copy.copy(self.history)
-        other.counts, other.faded = self.counts.copy(), self.faded.copy()
+        other.set_counts(self.counts.copy(), self.faded.copy())
         other.history.replace(records := self.history.records(n_features))
         other.posterior = make_posterior(self.model, len(self.faded), arm_features, seed=self.seed)
         if len(records):

@@ -34,9 +34,9 @@ def save(bandit: "Bandit", target: PathLike | IO[bytes]) -> None:
         "clock": dataclasses.asdict(learner.clock),
         "prune_at": learner.prune_at,
         "seed": learner.seed,
-        "rng": bandit._situation.rng.bit_generator.state,
+        "rng": bandit._rng.bit_generator.state,
     }
-    cache = bandit._situation.cache.items()
+    cache = bandit._cache.items()
     arrays = {
         "counts": learner.counts,
         "faded": learner.faded,
@@ -84,7 +84,7 @@ def _restore(
         raise ValueError(
             f"it was saved under a different model: {header['model']['name']}"
         ) from None
-    learner.counts, learner.faded = arrays["counts"], arrays["faded"]
+    learner.set_counts(arrays["counts"], arrays["faded"])
     learner.history.replace(arrays["history"])
     learner.prune_at = header["prune_at"]
     rng = np.random.default_rng()
@@ -92,7 +92,7 @@ def _restore(
     encoder = Encoder(*_tuples(header["encoder"]))
     bandit._assemble(arms, learner, encoder, policy, header["propensities"], rng)
     if same_policy:
-        bandit._situation.cache.update(_under("cache/", arrays))
+        bandit._cache.update(_under("cache/", arrays))
 
 
 def _describe(thing: Any, package: str) -> dict[str, Any]:

@@ -7,15 +7,18 @@ fall late enough (Auer, Cesa-Bianchi and Fischer 2002).
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from typing import final
 
 import numpy as np
 
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pooled import check_settings
 from bayesbandit.policies.policy import Policy
+from bayesbandit.policies.selection import best, sole_best
 from bayesbandit.policies.situation import Situation
 
 
+@final
 @dataclass(frozen=True)
 class EpsilonGreedy(Policy):
     """`epsilon` is a number, or a function of the step t = 1, 2, ...
@@ -32,13 +35,21 @@ class EpsilonGreedy(Policy):
             object.__setattr__(self, "epsilon", _checked(self.epsilon))
 
     def scores(self, situation: Situation) -> Floats:
-        epsilon, rng, shape = self.epsilon, situation.rng, situation.counts.shape
+        explores = situation.rng.random((situation.runs, 1)) < self._epsilon_at(situation.step)
+        # Equal scores leave the choice to chance.
+        return np.where(explores, 0.0, situation.means())
+
+    def choose(self, situation: Situation) -> int:
+        epsilon, rng, available = self.epsilon, situation.rng, situation.available
         if self.decay_after is not None or type(epsilon) is not float:
             epsilon = self._epsilon_at(situation.step)
-        if shape[0] == 1:
-            return rng.random(shape) if rng.random() < epsilon else situation.means()
-        # Equal scores leave the choice to chance.
-        return np.where(rng.random((shape[0], 1)) < epsilon, 0.0, situation.means())
+        # A raw word costs half of `rng.random()`. Its low half is random in every generator.
+        if rng.bit_generator.random_raw() & 0xFFFFFFFF < epsilon * 2.0**32:
+            arms = range(situation.n_arms) if available is None else np.flatnonzero(available)
+            return arms[int(rng.random() * len(arms))]
+        means = situation.posterior.mean_values(situation.features)
+        arm = sole_best(means, len(means), available)
+        return arm if arm >= 0 else best(means[None], rng, available)[0]
 
     def scenarios(self, situation: Situation, count: int) -> tuple[Floats, Floats]:
         epsilon, means = self._epsilon_at(situation.step), situation.means()

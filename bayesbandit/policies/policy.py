@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.arrays import Floats
+from bayesbandit.policies.selection import as_scores, best, sole_best
 from bayesbandit.policies.situation import Situation
 
 
@@ -23,6 +24,18 @@ class Policy(ABC):
     @abstractmethod
     def scores(self, situation: Situation) -> Floats:
         """[runs, arms]: each run plays the available arm with the highest score."""
+
+    def choose(self, situation: Situation) -> int:
+        """The arm to play in a single run. An override may only be a shorter way to the same."""
+        scores, available = self.scores(situation), situation.available
+        arm = (
+            sole_best(scores, situation.counts.size, available)
+            if type(scores) is np.ndarray
+            else -1
+        )
+        if arm < 0:
+            arm = best(as_scores(scores, situation.counts.shape), situation.rng, available)[0]
+        return arm
 
     def check(self, posterior: Posterior) -> None:  # noqa: B027
         """Raise a ValueError that gives the reason if this policy cannot use `posterior`."""

@@ -70,9 +70,11 @@ def _leaders(scores: Floats, available: Bools | None) -> tuple[int, int]:
 
 
 @kernel
-def sole_best(scores: Floats, available: Bools | None) -> int:
-    """The best arm of the first run, or -1 where it takes `best` to settle it."""
-    leader, tied = _leaders(scores[0], available)
+def sole_best(scores: Floats, n_arms: int, available: Bools | None) -> int:
+    """The best arm of one run, or -1 where it takes `as_scores` and `best` to settle it."""
+    if scores.size != n_arms:
+        return -1
+    leader, tied = _leaders(scores.ravel(), available)
     return leader if tied == 1 else -1
 
 

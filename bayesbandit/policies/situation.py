@@ -64,8 +64,6 @@ class Situation:
 
     def means(self) -> Floats:
         """The posterior mean of each arm's value, [runs, arms]."""
-        if len(self.counts) == 1 and self.features is None:
-            return self.posterior.mean_values(None)[None]
         return self._per_run(self.posterior.mean_values)
 
     def averages(self) -> Floats:

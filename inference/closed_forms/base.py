@@ -47,10 +47,12 @@ class ClosedForm(Posterior):
         factors = np.where(self._FADING, factor, 1.0)
         self._statistics *= factors
         self._pooled *= factors
+        self._statistics_changed()
 
     def add_arm(self, arm_features: Floats | None = None) -> None:
         self._statistics = np.pad(self._statistics, ((0, 1), (0, 0)))
         self.n_arms += 1
+        self._statistics_changed()
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {
@@ -63,6 +65,10 @@ class ClosedForm(Posterior):
         check_same_model(self.model, state)
         self._statistics, self._pooled = state["statistics"].copy(), state["pooled"].copy()
         self.n_arms = len(self._statistics)
+        self._statistics_changed()
+
+    def _statistics_changed(self) -> None:
+        """A subclass drops here what it has derived from the table."""
 
     def _check_rows(self, rows: Rows, possible: Bools, rule: str) -> None:
         check_arms(rows, self.n_arms)

@@ -24,6 +24,7 @@ class BetaPosterior(ClosedForm):
         super().__init__(model, n_arms, runs)
         self.optional_columns = {"trials": 1.0}
         self._alpha, self._beta = float(model.alpha), float(model.beta)
+        self._statistics_changed()
 
     def parameters(self) -> tuple[Floats, Floats]:
         """Each arm's alpha and beta."""
@@ -37,13 +38,19 @@ class BetaPosterior(ClosedForm):
         rule = "it must be 0 or 1, or a whole number of successes from 0 to `trials`"
         self._check_rows(rows, whole & (reward >= 0) & (reward <= trials), rule)
         _add_rows(self._statistics, rows.arm, reward, trials, rows.weight)
+        self._means = None
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
-        reward = row["reward"]
-        if (reward == 0.0 or reward == 1.0) and len(row) == 1:
-            self._statistics[arm, SUCCESSES if reward else FAILURES] += weight
+        reward, successes, failures = row["reward"], self._successes, self._failures
+        if reward == 1.0 and len(row) == 1:
+            successes[arm] += weight
+        elif reward == 0.0 and len(row) == 1:
+            failures[arm] += weight
         else:
             super().update_one(arm, row, weight)
+        if self._means is not None:
+            a = self._alpha + successes[arm]
+            self._means[arm] = a / (a + (self._beta + failures[arm]))
 
     def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
         values = np.empty((count, self.n_arms))
@@ -51,9 +58,10 @@ class BetaPosterior(ClosedForm):
         return values
 
     def mean_values(self, features: Floats | None) -> Floats:
-        means = np.empty(self.n_arms)
-        _means(self._statistics, self._alpha, self._beta, means)
-        return means
+        if self._means is None:
+            self._means = np.empty(self.n_arms)
+            _means(self._statistics, self._alpha, self._beta, self._means)
+        return self._means.copy()
 
     def average_rewards(self) -> Floats:
         averages = np.empty(self.n_arms)
@@ -76,6 +84,18 @@ class BetaPosterior(ClosedForm):
 
         gained = betaln(*self.parameters()) - betaln(self._alpha, self._beta)
         return float((gained + self._statistics[:, LOG_BINOMIALS]).sum())
+
+    def _statistics_changed(self) -> None:
+        # A memoryview reads and writes one number in a third of an array's time.
+        self._successes: Any = self._statistics[:, SUCCESSES].data
+        self._failures: Any = self._statistics[:, FAILURES].data
+        self._means: Floats | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.n_arms), self.state()
+
+    def __setstate__(self, state: Mapping[str, NDArray[Any]]) -> None:
+        self.restore(state)
 
 
 @kernel

@@ -80,12 +80,11 @@ class LinearPosterior(Posterior):
         features, reward = row["features"], float(row["reward"])
         usual = self.independent and len(features) == self.n_features and 0 <= arm < self.n_arms
         if not usual or not _is_moderate(features, reward):
-            return super().update_one(arm, row, weight)
-        widened = _widen(self._frame, features, reward)
-        relative = _relative_row(self._frame, features, reward)
-        regression.add_row(self._grams, self._factors, self._fits, arm, relative, weight)
-        add_moment(self._pooled, reward, weight)
-        return self._refactor() if widened else None
+            super().update_one(arm, row, weight)
+            return
+        state = self._frame, self._pooled, self._grams, self._factors, self._fits
+        if _add_row(*state, arm, features, reward, weight):
+            self._refactor()
 
     def decay(self, factor: float) -> None:
         self._grams *= factor
@@ -316,11 +315,24 @@ def _relative_designs(frame: Floats, features: Floats) -> Floats:
 
 
 @kernel
-def _relative_row(frame: Floats, features: Floats, reward: float) -> Floats:
-    row = np.ones(len(features) + 2)
+def _add_row(
+    frame: Floats,
+    pooled: Floats,
+    grams: Floats,
+    factors: Floats,
+    fits: Floats,
+    arm: int,
+    features: Floats,
+    reward: float,
+    weight: float,
+) -> bool:
+    """Returns what `_widen` does."""
+    widened, row = _widen(frame, features, reward), np.ones(len(features) + 2)
     for i in range(len(features) + 1):
         row[i + 1] = (features[i] if i < len(features) else reward) - frame[ORIGIN, i]
-    return row
+    regression.add_row(grams, factors, fits, arm, row, weight)
+    add_moment(pooled, reward, weight)
+    return widened
 
 
 @kernel

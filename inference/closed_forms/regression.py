@@ -25,19 +25,51 @@ CHANCE, NOISE, DF, LOG_WEIGHT = range(4)
 NEGLIGIBLE = 1e-12
 
 
-@kernel(fastmath=True)
-def _subtract(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] -= factor * source[i]
+@kernel
+def _span(start: int, stop: int) -> range:
+    """Unsigned indices spare the test for negative ones, which is most of a short loop's cost."""
+    return range(np.uint64(start), np.uint64(stop))
 
 
 @kernel(fastmath=True)
 def _multiply_out(factor: Floats, fit: Floats) -> None:
-    fit[DATA_DATA:] = 0.0
-    for row in factor:
-        fit[DATA_DATA] += row[-2] * row[-2]
-        fit[DATA_PRIOR] += row[-2] * row[-1]
-        fit[PRIOR_PRIOR] += row[-1] * row[-1]
+    size, data_data, data_prior, prior_prior = len(factor), 0.0, 0.0, 0.0
+    for i in range(size):
+        data_data += factor[i, size] * factor[i, size]
+        data_prior += factor[i, size] * factor[i, size + 1]
+        prior_prior += factor[i, size + 1] * factor[i, size + 1]
+    fit[DATA_DATA], fit[DATA_PRIOR], fit[PRIOR_PRIOR] = data_data, data_prior, prior_prior
+
+
+@kernel(fastmath=True)
+def _factor(gram: Floats, prior: Floats, factor: Floats, row: Floats) -> float:
+    """Cholesky's method, row by row. Returns log det R."""
+    size, log_det = len(factor), 0.0
+    for i in range(size):
+        for j in range(size):
+            row[j] = gram[i, j] + prior[i, j]
+        row[size], row[size + 1] = gram[i, size], prior[i, 0]
+        diagonal = row[i]
+        for k in range(0, i - 3, 4):
+            a, b, c, d = factor[k, i], factor[k + 1, i], factor[k + 2, i], factor[k + 3, i]
+            for j in _span(i, size + 2):
+                row[j] -= (
+                    a * factor[k, j]
+                    + b * factor[k + 1, j]
+                    + c * factor[k + 2, j]
+                    + d * factor[k + 3, j]
+                )
+        for k in range(i - i % 4, i):
+            a = factor[k, i]
+            for j in _span(i, size + 2):
+                row[j] -= a * factor[k, j]
+        # Rounding can cancel the pivot of a collinear column with very many rows.
+        row[i] = max(row[i], 1e-15 * diagonal)
+        inverse = 1.0 / math.sqrt(row[i])
+        for j in _span(i, size + 2):
+            factor[i, j] = inverse * row[j]
+        log_det -= math.log(inverse)
+    return log_det
 
 
 @kernel
@@ -45,24 +77,12 @@ def refactor(
     grams: Floats, factors: Floats, fits: Floats, groups: Ints, priors: Floats, log_dets: Floats
 ) -> None:
     """Factor anew, for the precisions `priors` whose factors have these log determinants."""
-    size = factors.shape[2]
+    work = np.empty(factors.shape[3])
     for group in groups:
         for index, prior in enumerate(priors):
-            factor, log_det = factors[group, index], 0.0
-            for i in range(size):
-                row = factor[i, i:]
-                for j in range(i, size):
-                    factor[i, j] = grams[group, i, j] + prior[i, j]
-                row[-2], row[-1] = grams[group, i, size], prior[i, 0]
-                diagonal = row[0]
-                for k in range(i):
-                    _subtract(row, factor[k, i], factor[k, i:])
-                # Rounding can cancel the pivot of a collinear column with very many rows.
-                row[0] = max(row[0], 1e-15 * diagonal)
-                row *= 1.0 / math.sqrt(row[0])
-                log_det += math.log(row[0])
+            log_det = _factor(grams[group], prior, factors[group, index], work)
             fits[group, index, LOG_NARROWING] = log_det - log_dets[index]
-            _multiply_out(factor, fits[group, index])
+            _multiply_out(factors[group, index], fits[group, index])
 
 
 @kernel(fastmath=True)
@@ -70,48 +90,57 @@ def add_row(
     grams: Floats, factors: Floats, fits: Floats, group: int, row: Floats, weight: float
 ) -> None:
     """`row` is the design, then the reward."""
-    size = len(row) - 1
+    size, gram, factor = len(row) - 1, grams[group], factors[group]
+    left, narrowing = np.zeros((len(factor), size + 2)), np.ones(len(factor))
     for i in range(size + 1):
-        _subtract(grams[group, i], -weight * row[i], row)
-    left = np.zeros((factors.shape[1], size + 2))
-    left[:, :-1] = math.sqrt(weight) * row
-    growth = np.ones(len(left))
+        weighted = weight * row[i]
+        for j in range(size + 1):
+            gram[i, j] += weighted * row[j]
+        for index in range(len(factor)):
+            left[index, i] = math.sqrt(weight) * row[i]
     # Priors innermost: their square roots do not wait for one another.
     for i in range(size):
-        for index in range(len(left)):
-            kept, rest = factors[group, index, i, i:], left[index, i:]
-            inverse = 1.0 / math.sqrt(kept[0] * kept[0] + rest[0] * rest[0])
-            cos, sin = kept[0] * inverse, rest[0] * inverse
-            growth[index] *= cos
-            for j in range(len(kept)):
-                kept[j], rest[j] = cos * kept[j] + sin * rest[j], cos * rest[j] - sin * kept[j]
-    for index in range(len(left)):
-        fits[group, index, LOG_NARROWING] -= math.log(growth[index])
-        _multiply_out(factors[group, index], fits[group, index])
+        for index in range(len(factor)):
+            inverse = 1.0 / math.sqrt(factor[index, i, i] ** 2 + left[index, i] ** 2)
+            cos, sin = factor[index, i, i] * inverse, left[index, i] * inverse
+            narrowing[index] *= cos
+            for j in _span(i, size + 2):
+                kept, rest = factor[index, i, j], left[index, j]
+                factor[index, i, j], left[index, j] = (
+                    cos * kept + sin * rest,
+                    cos * rest - sin * kept,
+                )
+    for index in range(len(factor)):
+        fits[group, index, LOG_NARROWING] -= math.log(narrowing[index])
+        _multiply_out(factor[index], fits[group, index])
 
 
 @kernel
 def components(grams: Floats, fits: Floats, spreads: Floats, shift: float, unit: float) -> Floats:
     """Each prior's posterior chance, and the scale and df of the noise under it."""
     out = np.empty((len(fits), len(spreads), 4))
-    totals = 1.0 + spreads**2
-    guesses = 2.0 * (NOISE_SHAPE - 1.0) * unit**2 / totals
-    log_priors = NOISE_SHAPE * np.log(guesses)
+    for index, spread in enumerate(spreads):
+        guess = 2.0 * (NOISE_SHAPE - 1.0) * unit**2 / (1.0 + spread**2)
+        prior_squares = (shift / INTERCEPT_SD) ** 2 / (1.0 + spread**2)
+        log_prior = NOISE_SHAPE * math.log(guess)
+        for group in range(len(fits)):
+            crossed = 2.0 * fits[group, index, DATA_PRIOR] + shift * fits[group, index, PRIOR_PRIOR]
+            explained = fits[group, index, DATA_DATA] + shift * crossed
+            misfit = guess + max(grams[group, -1, -1] + prior_squares - explained, 0.0)
+            df = 2.0 * NOISE_SHAPE + grams[group, 0, 0]
+            out[group, index, NOISE], out[group, index, DF] = math.sqrt(misfit / df), df
+            log_fit = -fits[group, index, LOG_NARROWING] - 0.5 * df * math.log(misfit)
+            out[group, index, LOG_WEIGHT] = log_prior + log_fit
     for group in range(len(fits)):
-        df, peak, total = 2.0 * NOISE_SHAPE + grams[group, 0, 0], -math.inf, 0.0
+        peak, total = -math.inf, 0.0
         for index in range(len(spreads)):
-            fit, part = fits[group, index], out[group, index]
-            explained = fit[DATA_DATA] + shift * (2.0 * fit[DATA_PRIOR] + shift * fit[PRIOR_PRIOR])
-            squares = grams[group, -1, -1] + (shift / INTERCEPT_SD) ** 2 / totals[index]
-            misfit = guesses[index] + max(squares - explained, 0.0)
-            part[NOISE], part[DF] = math.sqrt(misfit / df), df
-            part[LOG_WEIGHT] = log_priors[index] - fit[LOG_NARROWING] - 0.5 * df * math.log(misfit)
-            peak = max(peak, part[LOG_WEIGHT])
-        for part in out[group]:
-            part[CHANCE] = math.exp(part[LOG_WEIGHT] - peak)
-            total += part[CHANCE]
-        for part in out[group]:
-            part[CHANCE] /= total
+            peak = max(peak, out[group, index, LOG_WEIGHT])
+        for index in range(len(spreads)):
+            behind = out[group, index, LOG_WEIGHT] - peak
+            out[group, index, CHANCE] = math.exp(behind) if behind > -40.0 else 0.0
+            total += out[group, index, CHANCE]
+        for index in range(len(spreads)):
+            out[group, index, CHANCE] /= total
     return out
 
 
@@ -135,7 +164,8 @@ def _predict(factor: Floats, design: Floats, shift: float, work: Floats) -> tupl
     for i in range(size):
         solved = work[i] / factor[i, i]
         variance += solved * solved
-        _subtract(work[i + 1 :], solved, factor[i, i + 1 :])
+        for j in _span(i + 1, size + 2):
+            work[j] -= solved * factor[i, j]
     return -(work[size] + shift * work[size + 1]), math.sqrt(variance)
 
 
@@ -176,9 +206,8 @@ def _solve_back(factor: Floats, shift: float, weights: Floats) -> None:
     """Turn `weights` from white noise, or zeros, into a draw of the weights, or their mean."""
     for i in range(len(weights) - 1, -1, -1):
         total = weights[i] + factor[i, -2] + shift * factor[i, -1]
-        row, solved = factor[i, i + 1 :], weights[i + 1 :]
-        for j in range(len(solved)):
-            total -= row[j] * solved[j]
+        for j in _span(i + 1, len(weights)):
+            total -= factor[i, j] * weights[j]
         weights[i] = total / factor[i, i]
 
 
@@ -190,7 +219,8 @@ def mean_weights(factors: Floats, parts: Floats, shift: float) -> Floats:
         if parts[group, index, CHANCE] > NEGLIGIBLE:
             weights[:] = 0.0
             _solve_back(factors[group, index], shift, weights)
-            _subtract(means[group], -parts[group, index, CHANCE], weights)
+            for i, weight in enumerate(weights):
+                means[group, i] += parts[group, index, CHANCE] * weight
     return means
 
 
