@@ -15,6 +15,7 @@ import torch
 from bayesbandit.inference.pomdp.enumeration import Enumerate
 from bayesbandit.inference.pomdp.program import Handler, Paths, Program, Restart, Run
 from bayesbandit.inference.pomdp.simulation import SiteKey
+from bayesbandit.inference.pomdp.states import distinct_rows
 from bayesbandit.models.arrays import Bools, Floats
 
 _HIDDEN = object()
@@ -31,12 +32,32 @@ class Likelihood:
 
     def __call__(self, values: Floats, inputs: Sequence[Floats]) -> Floats:
         """Log P(values[i] | inputs[i]), as a mass or a density."""
+        if self.program.constant is not None:
+            return np.where(_equal(self.program.constant[None], values), 0.0, -np.inf)
+        return _total(self.paths(values, inputs), len(values))
+
+    def paths(self, values: Floats, inputs: Sequence[Floats]) -> list[Paths]:
+        """The ways in which the values can come about, with each one's log likelihood as result.
+
+        Where some give a value a mass and others only a density, the mass is all.
+        """
         while True:
             try:
                 finished = list(self.program.run(inputs, _Condition(values, self._fields)))
+                break
             except _Learned:
                 continue
-            return _total(finished, len(values))
+        if len({paths.result[1] for paths in finished}) > 1:
+            _, kind = distinct_rows(values)
+            fewest = np.full(len(values), np.inf)
+            for paths in finished:
+                scores, dimensions = paths.result
+                np.minimum.at(fewest, kind[paths.rows[scores > -np.inf]], dimensions)
+            for paths in finished:
+                paths.result[0][fewest[kind[paths.rows]] < paths.result[1]] = -np.inf
+        for paths in finished:
+            paths.result = paths.result[0]
+        return finished
 
 
 class _Condition(Enumerate):
@@ -51,7 +72,7 @@ class _Condition(Enumerate):
             Handler.choose(self, run, key, site)
         elif self.fields[key] is not _HIDDEN:
             columns = run.program.output.fields[self.fields[key]].columns
-            run.paths.sites[key] = self.values[run.paths.rows, columns].reshape(-1, *key.shape)
+            run.paths.sites[key] = self.values[run.paths.selection, columns].reshape(-1, *key.shape)
         elif key.discrete:
             self.expand(run, key, site)
         else:
@@ -66,7 +87,7 @@ class _Condition(Enumerate):
         results = run.pack(returned)
         self._learn(run, returned)
         scored = [key for key in run.visits if self.fields[key] is not _HIDDEN]
-        matches = _equal(results, self.values[run.paths.rows])
+        matches = _equal(results, self.values[run.paths.selection])
         scores = np.where(matches, np.log(run.paths.chances), -np.inf)
         for key in scored:
             scores += run.score(run.visits[key].distribution, run.visits[key].value)
@@ -96,14 +117,13 @@ def _equal(results: Floats, values: Floats) -> Bools:
 
 
 def _total(finished: list[Paths], count: int) -> Floats:
-    """Where some paths give the value a mass and others only a density, the mass is all."""
-    if len(finished) == 1 and np.array_equal(finished[0].rows, np.arange(count)):
-        return finished[0].result[0]
+    if (
+        len(finished) == 1
+        and len(finished[0]) == count
+        and isinstance(finished[0].selection, slice)
+    ):
+        return finished[0].result
     total = np.full(count, -np.inf)
-    possible = [paths for paths in finished if paths.result[0].max() > -np.inf]
-    fewest = min((paths.result[1] for paths in possible), default=0)
-    for paths in possible:
-        scores, dimensions = paths.result
-        if dimensions == fewest:
-            np.logaddexp.at(total, paths.rows, scores)
+    for paths in finished:
+        np.logaddexp.at(total, paths.rows, paths.result)
     return total

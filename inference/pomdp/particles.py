@@ -75,7 +75,7 @@ class Cloud:
         """These particles, with equal weights."""
         return replace(
             self,
-            states=self.states.take(which, axis=0),
+            states=self.states[which],
             ended=self.ended[which],
             weights=np.full(len(which), 1 / len(which)),
             family=which if self.family is None else self.family[which],

@@ -6,6 +6,7 @@ site's outcomes, the run is abandoned and each new group starts again with the s
 Whatever cannot be vectorised is run row by row as plain Pyro, which also raises users' own errors.
 """
 
+import functools
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,6 +45,14 @@ class Paths:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @functools.cached_property
+    def selection(self) -> Ints | slice:
+        """`rows`, as a slice if they are consecutive: that saves copying the inputs."""
+        first, last = self.rows[0], self.rows[-1]
+        if last - first == len(self) - 1 and (self.rows[1:] > self.rows[:-1]).all():
+            return slice(first, last + 1)
+        return self.rows
 
     def __getitem__(self, which: Any) -> "Paths":
         values = {key: value[which] for key, value in self.sites.items()}
@@ -157,6 +166,10 @@ class Program:
         self.dtypes: dict[SiteKey, np.dtype[Any]] = {}
         self.site_size = 1
         """The most numbers per row in a site's parameters, so far."""
+        self.constant: Floats | None = None
+        """The row that it returns, if that is known never to differ."""
+        self.keeps_state = False
+        """Whether it is known to return the state as it is."""
         self._audited: set[bool] = set()
 
     def run(
@@ -203,13 +216,26 @@ class Program:
     def _run_once(self, run: Run, inputs: Sequence[Floats]) -> Paths:
         audit = run.paths.vectorised not in self._audited
         before = _random_states() if audit else []
-        arguments = [self.states.unpack(rows.take(run.paths.rows, axis=0)) for rows in inputs]
+        which = run.paths.selection
+        arguments = [self.states.unpack(rows[which]) for rows in inputs]
         with run.batch as batch, run:
-            returned = self.function(*(_wrap(value, batch) for value in arguments))
+            wrapped = [_wrap(value, batch) for value in arguments]
+            handed = dict(wrapped[0]) if inputs and isinstance(wrapped[0], dict) else None
+            returned = fields_of(self.function(*wrapped), self.name)
             if audit and _random_states()[run.drew :] != before[run.drew :]:
                 raise ValueError(f"{self.name} draws random numbers without pyro.sample")
             self._audited.add(run.paths.vectorised)
-            return run.handler.finish(run, fields_of(returned, self.name))
+            if audit and inputs and batch.vectorised and not (run.visits or batch.reads):
+                self._note_if_trivial(run, returned, handed or {None: wrapped[0]}, arguments[0])
+            return run.handler.finish(run, returned)
+
+    def _note_if_trivial(self, run: Run, returned: Any, handed: Any, state: Any) -> None:
+        """A run without sites or branches shows what the program does with every state."""
+        if not run.batch.varies(list(returned.values())):
+            self.constant = run.pack(returned)[0]
+        elif self.output is self.states and returned.keys() == handed.keys():
+            untouched = all(x._version == 0 for x in fields_of(state, self.name).values())
+            self.keeps_state = untouched and all(returned[name] is handed[name] for name in handed)
 
 
 def _wrap(value: Any, batch: Batch) -> Any:
@@ -221,5 +247,6 @@ def _wrap(value: Any, batch: Batch) -> Any:
 def _random_states() -> list[Any]:
     """Torch's first, which a handler's own draws change."""
     legacy: Any = np.random.get_state()  # noqa: NPY002
-    torch_state = torch.get_rng_state().numpy().tobytes()
+    with torch._C.DisableTorchFunction():
+        torch_state = torch.get_rng_state().numpy().tobytes()
     return [torch_state, random.getstate(), legacy[1].tobytes(), legacy[2:]]

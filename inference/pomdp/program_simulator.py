@@ -38,15 +38,8 @@ class ProgramSimulator(Simulator):
         self.initial(1, np.random.default_rng(0))  # sets the layout
 
     def _per_action(self, pomdp: POMDP, role: str, output: Callable[[], Layout]) -> list[Program]:
-        function, further = getattr(pomdp, role), pomdp.further_argument(role)
-
-        def bind(action: Any) -> Callable[..., Any]:
-            if further:
-                return lambda state, other: function(state, action, **{further: other})
-            return lambda state: function(state, action)
-
         return [
-            Program(f"{role} (action {action!r})", bind(action), self.layout, output())
+            Program(f"{role} (action {action!r})", bind(pomdp, role, action), self.layout, output())
             for action in self.actions
         ]
 
@@ -144,6 +137,14 @@ class ProgramSimulator(Simulator):
         return self.layout.real(weights @ states)
 
 
+def bind(pomdp: POMDP, role: str, action: Any) -> Callable[..., Any]:
+    """One of the programs as a function of the state, and of the other state if it declares it."""
+    function, further = getattr(pomdp, role), pomdp.further_argument(role)
+    if further:
+        return lambda state, other: function(state, action, **{further: other})
+    return lambda state: function(state, action)
+
+
 def _seeded(rng: np.random.Generator) -> AbstractContextManager[None]:
     return isolated(int(rng.bit_generator.random_raw()))
 
@@ -155,6 +156,10 @@ def _single_number(what: str) -> Layout:
 
 
 def _draw(program: Program, inputs: Sequence[Floats], count: int) -> Drawn:
+    if program.keeps_state:
+        return Drawn(inputs[0].copy(), {}, False)
+    if program.constant is not None:
+        return Drawn(np.tile(program.constant, (count, 1)), {}, False)
     finished = list(program.run(inputs, Handler(), count))
     if len(finished) == 1:
         return Drawn(finished[0].result, finished[0].sites, bool(finished[0].sites))

@@ -107,12 +107,13 @@ def outcomes(site: Any, batch: Batch, name: str) -> Outcomes:
         # [choices, rows, elements, *event], without copying the choices that rows share
         values = values.expand(len(values), *lifted.shape())
         values = values.reshape(len(values), lifted.batch_shape[0], -1, *site.event_shape)
-        values = values[picks, rows[:, None], np.arange(picks.shape[1])].reshape(-1, *site.shape())
+        where = map(torch.from_numpy, (picks, rows[:, None], np.arange(picks.shape[1])))
+        values = values[tuple(where)].reshape(-1, *site.shape())
         if varies or batch.count == 1:
             return Outcomes(rows, values, weights)
         _check_size(batch.count * values.numel(), name)
         rows, picks = np.divmod(np.arange(batch.count * len(weights)), len(weights))
-        return Outcomes(rows, values[picks], weights[picks])
+        return Outcomes(rows, values[torch.from_numpy(picks)], weights[picks])
 
 
 def _listed(site: Any, name: str) -> tuple[Tensor, Tensor]:

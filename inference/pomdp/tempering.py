@@ -94,7 +94,7 @@ class _Chains:
         moved, origin = np.zeros(len(self.points), np.bool_), self.points.copy()
         met = ~np.isnan(origin)  # a site on a branch that a particle did not take is NaN
         for sweep in range(_MAX_SWEEPS):
-            use_fit = met.all() and sweep % 2 == 0
+            use_fit = met.all() and sweep % 3 != 2
             proposal, correction = (_from_fit if use_fit else _from_pairs)(self.points, rng)
             past, scores, trail = self._replay(proposal)
             with np.errstate(invalid="ignore"):
@@ -106,12 +106,12 @@ class _Chains:
             moved |= accepted
             travel = np.nansum((self.points - origin) ** 2, axis=0)
             spread = np.nansum((origin - np.nanmean(origin, axis=0)) ** 2, axis=0)
-            if moved.mean() > 0.9 and (travel >= spread).all():
+            if moved.mean() > 0.9 and (travel >= 1.6 * spread).all():
                 break
         return moved
 
     def cloud(self) -> Cloud:
-        """The particles as they now are. The trail has the state before each draw, then the last."""
+        """The particles now. The trail holds the state before each draw, and then the last."""
         window = tuple(
             Draws(draws.time, before, self._sites(draws, self.points))
             for draws, before in zip(self.start.window, self.trail[:-1], strict=True)
@@ -166,9 +166,11 @@ def _from_fit(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]
     for ours in first, ~first:
         centre, scale = points[~ours].mean(axis=0), points[~ours].std(axis=0) + 1e-100
         others = (points[~ours] - centre) / scale
-        root = np.linalg.cholesky(others.T @ others / len(others) + 1e-12 * np.eye(len(scale)))
+        root = np.linalg.cholesky(
+            1.2 * others.T @ others / len(others) + 1e-12 * np.eye(len(scale))
+        )
         white = np.linalg.solve(root, ((points[ours] - centre) / scale).T).T
-        noise = np.minimum(rng.uniform(0.2, 2.0, (len(white), 1)), 1.0)
+        noise = np.minimum(rng.uniform(0.2, 3.0, (len(white), 1)), 1.0)
         moved = np.sqrt(1 - noise**2) * white + noise * rng.standard_normal(white.shape)
         proposal[ours] = centre + moved @ root.T * scale
         correction[ours] = 0.5 * (moved**2 - white**2).sum(axis=1)
