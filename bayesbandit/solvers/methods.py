@@ -1,0 +1,140 @@
+"""`solve`: check the options and hand the model to a method."""
+
+import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.anytime import Run
+from bayesbandit.solvers.solution import Solution, sparse_belief
+
+METHODS = ("sarsop", "pbvi", "perseus", "exact")
+
+_MAX_THREADS = 256
+
+
+def solve(
+    model: Any,
+    method: str | None = None,
+    *,
+    precision: float = 1e-3,
+    time_limit: float | None = 60.0,
+    memory_limit: float | None = 4096.0,
+    threads: int = 1,
+    seed: int | None = 0,
+    trials: int | None = None,
+    beliefs: Any = None,
+    horizon: int | None = None,
+    progress: bool | None = None,
+) -> Solution:
+    """Bound the optimal value of a `POMDP` or `TabularPOMDP`, and find a policy that earns the lower.
+
+    method        "sarsop" (the default), "pbvi", "perseus" or "exact" (the default with `horizon`).
+    precision     Stop once the bounds at the start are this close.
+    time_limit    In seconds, compiling aside; None for no limit.
+    memory_limit  In megabytes, for what the search stores; None for no limit.
+    trials        Stop after this many trials of SARSOP, or rounds of PBVI or Perseus. One thread
+                  with the same seed then gives the same result every time.
+    beliefs       For PBVI and Perseus: back up only these, and the start. Beliefs of either
+                  filter, or vectors of probabilities.
+    progress      Show a progress bar; by default, when stderr is a terminal.
+
+    A limit or Ctrl-C returns the best solution so far, and `.stopped` says why.
+    """
+    if method is None:
+        method = "sarsop" if horizon is None else "exact"
+    _check_method(method, beliefs, horizon)
+    _check_amounts(precision=precision, time_limit=time_limit, memory_limit=memory_limit)
+    _check_counts(threads=threads, trials=trials, horizon=horizon)
+    if threads > _MAX_THREADS:
+        raise ValueError(f"threads must be at most {_MAX_THREADS}, not {threads}")
+    if progress is None:
+        progress = sys.stderr is not None and sys.stderr.isatty()
+    table = _table(model)
+    run = Run(
+        method,
+        float(precision),
+        math.inf if time_limit is None else time_limit,
+        math.inf if memory_limit is None else memory_limit * 2**20,
+        progress,
+    )
+    with run.watching():
+        if method == "exact":
+            from bayesbandit.solvers.exact import solve_exact
+
+            return solve_exact(table, run, horizon)
+        points = None if beliefs is None else _belief_matrix(beliefs, table)
+        return _solve_point_based(table, run, int(threads), seed, trials, points)
+
+
+def _solve_point_based(
+    table: TabularPOMDP,
+    run: Run,
+    threads: int,
+    seed: int | None,
+    trials: int | None,
+    beliefs: sparse.csr_array | None,
+) -> Solution:
+    from bayesbandit.solvers.point_based import point_based
+    from bayesbandit.solvers.sarsop import sarsop
+    from bayesbandit.solvers.search import Search
+
+    with ThreadPoolExecutor(max(threads - 1, 1)) as helpers:
+        search = Search(table, run, seed, helpers, threads, beliefs)
+        if run.method == "sarsop":
+            sarsop(search, trials)
+        else:
+            point_based(search, trials, beliefs is None, seed)
+        return run.solution(table, (search.policy(),))
+
+
+def _table(model: Any) -> TabularPOMDP:
+    if isinstance(model, TabularPOMDP):
+        return model
+    if not hasattr(model, "transition"):
+        raise ValueError(
+            f"solve takes a POMDP or a TabularPOMDP, not a {type(model).__name__}; "
+            "read_pomdp reads one from a file"
+        )
+    from bayesbandit.inference.pomdp import tabulate
+
+    return tabulate(model)
+
+
+def _belief_matrix(beliefs: Any, table: TabularPOMDP) -> sparse.csr_array:
+    rows = [sparse_belief(belief, table) for belief in beliefs]
+    if not rows:
+        raise ValueError("beliefs is empty: give at least one, or leave it out")
+    states, probs = zip(*rows, strict=True)
+    parts = np.concatenate(probs), np.concatenate(states), np.cumsum([0, *map(len, states)])
+    matrix = sparse.csr_array(parts, (len(rows), table.n_states))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _check_method(method: str, beliefs: Any, horizon: int | None) -> None:
+    if method not in METHODS:
+        raise ValueError(f"unknown method {method!r}: expected one of {', '.join(METHODS)}")
+    if beliefs is not None and method not in ("pbvi", "perseus"):
+        raise ValueError(f"beliefs are for the methods pbvi and perseus, not {method}")
+    if horizon is not None and method != "exact":
+        raise ValueError(f"a horizon needs the method exact, not {method}")
+
+
+def _check_amounts(**amounts: Any) -> None:
+    for name, amount in amounts.items():
+        is_absent = amount is None and name != "precision"
+        if not (is_absent or (isinstance(amount, Real) and float(amount) >= 0)):
+            raise ValueError(f"{name} must be a number, 0 or more, not {amount!r}")
+
+
+def _check_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        is_absent = count is None and name != "threads"
+        if not (is_absent or (isinstance(count, Integral) and int(count) >= 1)):
+            raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")

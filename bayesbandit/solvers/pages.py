@@ -1,0 +1,74 @@
+"""Float32 copies of vectors, laid out so that a sparse belief scores LANES of them in one pass.
+
+Each block has a chain of pages, newest first. A page is a matrix [the block's states, LANES]. The
+copies only shortlist candidates: every bound is computed from the float64 originals.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.models.arrays import Ints
+from bayesbandit.solvers.blocks import Blocks
+from bayesbandit.solvers.native.atomics import exchange, lock
+from bayesbandit.solvers.native.lanes import LANES
+from bayesbandit.solvers.native.structs import Struct, inner
+from bayesbandit.solvers.pools import Pools, claim
+
+Singles = NDArray[np.float32]
+
+# `before` counts the columns in the block's older pages.
+PAGE = np.dtype([("line", "i8"), ("older", "i4"), ("before", "i4"), ("size", "i8")], align=True)
+
+
+@dataclass
+class Pages(Struct):
+    """`owners[page, lane]` says whose copy a column is. `pool` counts pages, and the next lines."""
+
+    pools: Pools
+    pool: int
+    pages: NDArray[Any]
+    owners: NDArray[np.uint32]
+    lines: Singles
+    newest: Ints
+    counts: Ints
+    locks: Ints
+
+    @classmethod
+    def empty(cls, pools: Pools, pool: int, blocks: Blocks, threads: int) -> "Pages":
+        arrays = np.empty(0, PAGE), np.empty((0, LANES), np.uint32), np.empty((0, LANES), "f4")
+        pages = cls(pools, pool, *arrays, *np.zeros((3, len(blocks)), np.int64))
+        pools.register(pool, 2 * threads, pages, "pages", "owners")
+        pools.register(pool + 1, 2 * threads * blocks.largest, pages, "lines")
+        pages.clear()
+        return pages
+
+    def clear(self) -> None:
+        self.pools.used[self.pool : self.pool + 2] = 0
+        self.newest[:], self.counts[:] = -1, 0
+
+
+@inner
+def add_column(pages: Pages, block: int, owner: int, column: Singles) -> None:
+    """Other threads may read meanwhile: they see the column only once it is whole."""
+    lock(pages.locks, block)
+    page, lane = pages.newest[block], pages.counts[block] % LANES
+    if lane == 0:
+        page = claim(pages.pools, pages.pool, 1)
+        record = pages.pages[page]
+        record.line = claim(pages.pools, pages.pool + 1, len(column))
+        record.older, record.before, record.size = pages.newest[block], pages.counts[block], 0
+        fresh = pages.lines[record.line :]
+        for i in range(len(column)):
+            for j in range(LANES):
+                fresh[i, j] = 0.0
+    lines = pages.lines[pages.pages[page].line :]
+    for i in range(len(column)):
+        lines[i, lane] = column[i]
+    pages.owners[page, lane] = owner
+    exchange(pages.newest, block, page)
+    pages.pages[page].size += 1
+    pages.counts[block] += 1
+    exchange(pages.locks, block, 0)

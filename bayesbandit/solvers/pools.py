@@ -1,0 +1,75 @@
+"""Arrays that kernels fill from the front, and that Python enlarges between calls.
+
+A kernel claims entries with one atomic addition. Each pool keeps enough headroom for every thread
+to finish its step, and a claim that eats into it raises the `full` flag, which ends the call.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.models.arrays import Ints
+from bayesbandit.solvers.native.atomics import fetch_add
+from bayesbandit.solvers.native.structs import Struct, inner
+
+NODES, ENTRIES, EDGES, TERMS, RESTS, VECTORS, VALUES, CHILDREN = range(8)
+POINT_PAGES, POINT_LINES, VECTOR_PAGES, VECTOR_LINES = range(8, 12)
+_POOLS = 12
+
+_FIRST_BYTES = 1 << 24  # costs nothing until it is written
+
+
+@dataclass
+class Pools(Struct):
+    used: Ints
+    limits: Ints
+    full: Ints
+
+    @classmethod
+    def empty(cls) -> "Pools":
+        return cls(np.zeros(_POOLS, np.int64), np.zeros(_POOLS, np.int64), np.zeros(1, np.int64))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._members: dict[int, tuple[int, Any, dict[str, int], int]] = {}
+
+    def register(self, pool: int, headroom: int, owner: Struct, *fields: str) -> None:
+        """`pool` counts the rows of these arrays, after the rows that they already have."""
+        arrays = {field: getattr(owner, field) for field in fields}
+        row_bytes = sum(a.itemsize * int(np.prod(a.shape[1:])) for a in arrays.values())
+        self._members[pool] = headroom, owner, {f: len(a) for f, a in arrays.items()}, row_bytes
+        self.reserve(pool, _FIRST_BYTES // row_bytes)
+
+    def reserve(self, pool: int, extra: int = 1) -> None:
+        """Make room for `extra` more rows."""
+        used = self.used[pool]
+        if used + extra <= self.limits[pool]:
+            return
+        headroom, owner, fields, _ = self._members[pool]
+        self.limits[pool] = max(2 * used, used + extra)
+        for field, before in fields.items():
+            old = getattr(owner, field)
+            new = np.empty((before + self.limits[pool] + headroom, *old.shape[1:]), old.dtype)
+            new[: before + used] = old[: before + used]
+            setattr(owner, field, new)
+
+    def make_room(self) -> None:
+        if self.full[0]:
+            for pool in self._members:
+                self.reserve(pool)
+            self.full[0] = 0
+
+    def bytes(self) -> int:
+        """What is in use, and what enlarging the largest pool would add for a moment."""
+        sizes = [self.used[pool] * member[3] for pool, member in self._members.items()]
+        return int(sum(sizes) + max(sizes))
+
+
+@inner
+def claim(pools: Pools, pool: int, count: int) -> int:
+    """The first of `count` new rows."""
+    first = fetch_add(pools.used, pool, count)
+    if first + count >= pools.limits[pool]:
+        pools.full[0] = 1
+    return first

@@ -1,0 +1,200 @@
+"""What the point-based solvers keep: a graph of beliefs, the alpha vectors, and scratch space.
+
+A node is a belief over one block, stored sparsely by position in the block. A choice is a node and
+an action. Its edges are the signals that can follow; their beliefs are recomputed when needed, and
+what is known about their values is cached, weighted by their probability.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.solvers import pools as pool
+from bayesbandit.solvers.blocks import Blocks
+from bayesbandit.solvers.dynamics import Dynamics, Indices
+from bayesbandit.solvers.native.lanes import LANES
+from bayesbandit.solvers.native.structs import Struct
+from bayesbandit.solvers.pages import Pages, Singles
+from bayesbandit.solvers.pools import Pools
+from bayesbandit.solvers.simplex import MAX_POINTS, Simplex
+
+Records = NDArray[Any]
+
+MAX_DEPTH = 4096
+MAX_TERMS = 2 * MAX_POINTS
+LOCKS = 4096
+
+
+def _record(floats: str, longs: str, ints: str) -> np.dtype[Any]:
+    kinds = {"f8": floats, "i8": longs, "i4": ints}
+    fields = [(name, kind) for kind, names in kinds.items() for name in names.split()]
+    return np.dtype(fields, align=True)
+
+
+# `lower` is the value of `vector`, the best among the first `scored` of the block's vectors.
+# `corner` is the state that a node is certain of, if it stands in for that state, or else -1.
+NODE = _record("lower", "start", "size block vector scored corner visits")
+# `first` is -1 until the edges exist.
+CHOICE = _record("reward", "first", "size bounded")
+# An edge's upper bound is `rests[rest]` plus its terms. It was fitted when the block had `fitted`
+# points (-1: never, EXACT: for good), and has been passed with total probability `traffic` since.
+EDGE = _record(
+    "mass lower traffic", "first", "size capacity rest fitted branch block vector scored"
+)
+TERM = np.dtype([("weight", "f8"), ("row", "u4")])
+# A vector has a child for each branch of its action. `witness` is a node where it is the best.
+VECTOR = _record("", "values children", "block action witness")
+
+EXACT = np.iinfo(np.int32).max
+
+
+@dataclass
+class Graph(Struct):
+    """Row s of `q` bounds the Q-values of state s from above, and row S + n those of node n.
+
+    `upper` has each row's maximum. `corners[s]` is the node that stands in for state s, or -1.
+    """
+
+    nodes: Records
+    choices: Records
+    q: Floats
+    upper: Floats
+    positions: Indices
+    probs: Floats
+    edges: Records
+    terms: Records
+    rests: Floats
+    corners: Ints
+    locks: Ints
+    pages: Pages
+
+    @classmethod
+    def empty(cls, pools: Pools, blocks: Blocks, q: Floats, threads: int) -> "Graph":
+        n_states, n_actions = q.shape
+        graph = cls(
+            np.empty(0, NODE),
+            np.empty((0, n_actions), CHOICE),
+            q,
+            q[np.arange(n_states), q.argmax(axis=1)],
+            np.empty(0, np.uint32),
+            np.empty(0),
+            np.empty(0, EDGE),
+            np.empty(0, TERM),
+            np.empty((0, n_actions)),
+            np.full(n_states, -1, np.int64),
+            np.zeros(LOCKS, np.int64),
+            Pages.empty(pools, pool.POINT_PAGES, blocks, threads),
+        )
+        edges = 2 * threads * n_actions * blocks.most_branches
+        pools.register(pool.NODES, 2 * threads, graph, "nodes", "choices", "q", "upper")
+        pools.register(pool.ENTRIES, 2 * threads * blocks.largest, graph, "positions", "probs")
+        pools.register(pool.EDGES, edges, graph, "edges")
+        pools.register(pool.TERMS, 4 * edges * MAX_TERMS, graph, "terms")
+        pools.register(pool.RESTS, edges, graph, "rests")
+        return graph
+
+
+@dataclass
+class Vectors(Struct):
+    """Each vector is at most its action's reward plus the discounted values of its children.
+
+    So the vectors form a finite controller that earns them. Those in `pages`, where they are stored
+    less `centre`, are searched; the rest are kept while a searched one leads to them.
+    """
+
+    records: Records
+    values: Floats
+    children: NDArray[np.int32]
+    pages: Pages
+    centre: float
+
+    @classmethod
+    def empty(cls, pools: Pools, blocks: Blocks, threads: int) -> "Vectors":
+        pages = Pages.empty(pools, pool.VECTOR_PAGES, blocks, threads)
+        vectors = cls(np.empty(0, VECTOR), np.empty(0), np.empty(0, np.int32), pages, 0.0)
+        pools.register(pool.VECTORS, 2 * threads, vectors, "records")
+        pools.register(pool.VALUES, 2 * threads * blocks.largest, vectors, "values")
+        pools.register(pool.CHILDREN, 2 * threads * blocks.most_branches, vectors, "children")
+        return vectors
+
+
+@dataclass
+class Successors(Struct):
+    """The unnormalised beliefs that follow one choice: branch j's fill `[its start:ends[j]]`."""
+
+    choice: Ints
+    ends: Ints
+    positions: Indices
+    probs: Floats
+    singles: Singles
+    branch_of: Indices  # by signal
+    by_state: Floats  # zero between uses
+    reached: Indices
+
+    @classmethod
+    def empty(cls, dynamics: Dynamics, blocks: Blocks) -> "Successors":
+        return cls(
+            np.full(1, -1, np.int64),
+            np.zeros(blocks.most_branches, np.int64),
+            np.zeros(blocks.most_entries, np.uint32),
+            np.zeros(blocks.most_entries),
+            np.zeros(blocks.most_entries, np.float32),
+            np.zeros(dynamics.n_signals, np.uint32),
+            np.zeros(dynamics.n_states),
+            np.zeros(dynamics.n_states + 1, np.uint32),
+        )
+
+
+@dataclass
+class Worker(Struct):
+    """One thread's view: the shared structures, then its own scratch space."""
+
+    dynamics: Dynamics
+    blocks: Blocks
+    pools: Pools
+    graph: Graph
+    vectors: Vectors
+    successors: Successors
+    simplex: Simplex
+    random: NDArray[np.uint64]
+    work: Ints  # a count of arithmetic, the repeatable stand-in for a clock
+    path: Ints
+    lanes: Singles
+    column: Singles
+    singles: Singles
+    dense: Floats
+    by_action: Floats
+    by_signal: Ints
+    terms: Records
+    tune: Floats
+
+    @classmethod
+    def of(
+        cls, shared: tuple[Dynamics, Blocks, Pools, Graph, Vectors], seed: np.random.SeedSequence
+    ) -> "Worker":
+        dynamics, blocks = shared[:2]
+        return cls(
+            *shared,
+            Successors.empty(dynamics, blocks),
+            Simplex.empty(blocks.largest),
+            seed.generate_state(16, np.uint64),
+            np.zeros(16, np.int64),
+            np.zeros((MAX_DEPTH, 2), np.int64),
+            np.zeros((3, LANES), np.float32),
+            np.zeros(blocks.largest + LANES, np.float32),
+            np.zeros(blocks.largest + LANES, np.float32),
+            np.zeros(blocks.largest + LANES),
+            np.zeros((16, dynamics.n_actions)),
+            np.zeros((dynamics.n_signals, 2), np.int64),
+            np.zeros(MAX_TERMS + 1, TERM),
+            TUNE,
+        )
+
+
+TUNE = np.zeros(32)
+TUNE[:13] = 0.5, 12, 2, 0.25, 1.0, 1.0, 1e-3, 0.5, 1.0, 1.0, 0.5, 0.25, 0.02
+TUNE[16:19] = 0.02, 1.0, 1.0
+TUNE[19:21] = 0.2, 3
