@@ -2,10 +2,10 @@
 
 import copy
 import math
-from time import time as system_time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from time import time as system_time
 from typing import Any, Self
 
 import numpy as np
