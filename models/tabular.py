@@ -159,7 +159,7 @@ class TabularPOMDP:
         """The chances [K] and the beliefs [K, S] with which the first action is chosen."""
         support = np.flatnonzero(self.initial)
         _, start = np.unique(self.seen[support], return_inverse=True)
-        chances = np.bincount(start, self.initial[support])
+        chances = np.asarray(np.bincount(start, self.initial[support]), np.float64)
         entries = self.initial[support] / chances[start], (start, support)
         return chances, tables.as_csr(sparse.coo_array(entries, (len(chances), self.n_states)))
 

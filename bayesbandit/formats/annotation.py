@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayesbandit.formats.names import NAME_FIELDS, from_json
 from bayesbandit.models.tables import as_csr, map_shared
 
 _MARK = "# bayesbandit: "
 _VERSION = 1
-_NAMES = ("states", "actions", "observations", "visible_names")
 
 
 def comment(fields: Mapping[str, Any]) -> str:
@@ -34,7 +34,7 @@ def apply(first_line: str, model: dict[str, Any]) -> dict[str, Any]:
     fields = json.loads(first_line.removeprefix(_MARK))
     if fields["version"] > _VERSION:
         raise ValueError(f"it has version {fields['version']}: upgrade bayesbandit")
-    model |= {key: _tupled(fields[key]) for key in _NAMES if key in fields}
+    model |= {key: from_json(fields[key]) for key in NAME_FIELDS if key in fields}
     if "signals" in fields:
         columns = fields["signals"]
         shape = len(columns), len(model["observations"])
@@ -43,7 +43,3 @@ def apply(first_line: str, model: dict[str, Any]) -> dict[str, Any]:
     model["terminal"] = np.zeros(len(model["initial"]), np.bool_)
     model["terminal"][fields.get("terminal", [])] = True
     return model | {"visible": fields.get("visible")}
-
-
-def _tupled(name: Any) -> Any:
-    return tuple(map(_tupled, name)) if isinstance(name, list) else name

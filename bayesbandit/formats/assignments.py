@@ -88,7 +88,8 @@ class Assignments:
         latest = np.array(-1)
         for wild, keys, assignments in self._groups:
             if (wild >= needs_wild).all():
-                wanted = sum(cells[axis] * self._strides[axis] for axis in np.flatnonzero(~wild))
+                axes = np.flatnonzero(~wild).tolist()
+                wanted = sum(cells[axis] * self._strides[axis] for axis in axes)
                 found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
                 latest = np.maximum(latest, np.where(keys[found] == wanted, assignments[found], -1))
         return np.broadcast_to(latest, np.broadcast_shapes(*map(np.shape, cells)))

@@ -14,7 +14,7 @@ from bayesbandit.formats.markup import Node
 from bayesbandit.formats.tokens import to_number
 from bayesbandit.formats.variables import AFTER, BEFORE, Variable
 
-_MAX_PATHS = 1_000_000
+_MAX_EDGES = 1_000_000
 
 
 def read_parameter(
@@ -102,23 +102,25 @@ class _Reader:
     def read_diagram(self, parameter: Node) -> None:
         """Each path from the root to a leaf is one assignment."""
         templates = {node.attribute("id"): node for node in parameter.all("SubDAGTemplate")}
-        waiting = [(parameter.one("DAG"), [ANY] * len(self.variables))]
-        for _ in range(_MAX_PATHS):
+        waiting = [(parameter.one("DAG"), [ANY] * len(self.variables), frozenset[str]())]
+        for _ in range(_MAX_EDGES):
             if not waiting:
                 return
-            holder, index = waiting.pop()
+            holder, index, inside = waiting.pop()
             for node in holder.only("Node", "Terminal", "SubDAG"):
                 if node.tag == "Terminal":
                     self.add("numbers", (), index, self._numbers(node, 1), node.line)
                 elif node.tag == "Node":
-                    waiting += [(edge, self._set(index, node, edge)) for edge in node.only("Edge")]
+                    edges = node.only("Edge")
+                    waiting += [(edge, self._set(index, node, edge), inside) for edge in edges]
                 elif node.attribute("type") != "template":
                     self._read_shorthand(node, index)
-                elif node.attribute("idref") in templates:
-                    waiting.append((templates[node.attribute("idref")], index))
+                elif (name := node.attribute("idref")) in templates and name not in inside:
+                    waiting.append((templates[name], index, inside | {name}))
                 else:
-                    raise Fault(node.line, f"no template has the id {quoted(node.get('idref'))}")
-        raise Fault(parameter.line, f"this diagram loops, or has over {_MAX_PATHS:,} paths")
+                    cause = "contains itself" if name in inside else "is not defined"
+                    raise Fault(node.line, f"the template {quoted(name)} {cause}")
+        raise Fault(parameter.line, f"this diagram unfolds past the limit of {_MAX_EDGES:,} edges")
 
     def _read_shorthand(self, node: Node, index: list[int]) -> None:
         form, axis = node.attribute("type"), self._axis(node)

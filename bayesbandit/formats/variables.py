@@ -1,8 +1,9 @@
 """The variables of a .pomdpx file, and the flat spaces that they span."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +59,9 @@ class Combinations(Sequence[tuple[Any, ...]]):
             return [self[i] for i in position]
         digits = np.unravel_index(position, self._shape)
         return tuple(values[digit] for values, digit in zip(self._lists, digits, strict=True))
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return itertools.product(*self._lists)
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         if not isinstance(value, tuple | list):

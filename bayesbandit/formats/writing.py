@@ -10,6 +10,7 @@ from scipy import sparse
 
 from bayesbandit.archive import PathLike, replacing
 from bayesbandit.formats import annotation
+from bayesbandit.formats.names import NAME_FIELDS, are_positions, to_json
 from bayesbandit.formats.reading import is_gzipped, is_pomdpx
 from bayesbandit.models.tables import entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
@@ -41,8 +42,8 @@ _LINES = 2**16
 def write_pomdp(model: Any, path: PathLike) -> None:
     """Write a model as a .pomdp file, gzipped if `path` ends in .gz. Programs are tabulated first.
 
-    `read_pomdp` gives back the same numbers, and the same names where those are text, numbers or
-    tuples of them. The file is replaced only once it is complete.
+    `read_pomdp` gives back the same numbers, and the same names where those are text, numbers, or
+    tuples and dicts of them. The file is replaced only once it is complete.
     """
     if is_pomdpx(path):
         raise ValueError(f"cannot write {path}: only the .pomdp format can be written")
@@ -62,7 +63,7 @@ def write_pomdp(model: Any, path: PathLike) -> None:
 def _text(model: TabularPOMDP) -> Iterator[str]:
     signals = model.signals
     folded = signals.matrices is not model.emissions
-    names = {
+    names: dict[str, Sequence[Any]] = {
         "states": model.states,
         "actions": model.actions,
         "observations": range(len(signals)) if folded else model.observations,
@@ -84,14 +85,14 @@ def _text(model: TabularPOMDP) -> Iterator[str]:
 
 def _beyond_the_grammar(model: TabularPOMDP, folded: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for what in ("states", "actions", "observations", "visible_names"):
+    for what in NAME_FIELDS:
         names = getattr(model, what)
-        in_grammar = what != "visible_names" and (names == range(len(names)) or _are_legal(names))
+        in_grammar = are_positions(names) or (what != "visible_names" and _are_legal(names))
         if what == "observations" and folded:
-            fields[what] = list(names if all(map(_is_plain, names)) else range(len(names)))
+            fields[what] = to_json(names) or list(range(len(names)))
             fields["signals"] = model.signals.observation.tolist()
-        elif not in_grammar and names != range(1) and all(map(_is_plain, names)):
-            fields[what] = list(names)
+        elif not in_grammar and (listed := to_json(names)):
+            fields[what] = listed
     if model.terminal.any():
         fields["terminal"] = np.flatnonzero(model.terminal).tolist()
     if model.visible.any():
@@ -103,12 +104,6 @@ def _are_legal(names: Sequence[Any]) -> bool:
     """Whether every reader of the format takes these as names."""
     words = all(isinstance(name, str) and _NAME.fullmatch(name) for name in names)
     return words and len(set(names) - _RESERVED) == len(names)
-
-
-def _is_plain(name: Any) -> bool:
-    if isinstance(name, tuple):
-        return all(map(_is_plain, name))
-    return name is None or isinstance(name, str | int | float)
 
 
 def _entries(head: str, matrix: sparse.csr_array) -> Iterator[str]:

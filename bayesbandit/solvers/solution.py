@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbandit import acting
+from bayesbandit.archive import PathLike, replacing
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
@@ -79,6 +81,49 @@ class Solution:
         if not (isinstance(step, Integral) and 0 <= step < self.horizon):
             raise ValueError(f"step must be between 0 and {self.horizon - 1}, not {step!r}")
         return self.stages[step]
+
+    def run(
+        self, model: Any = None, steps: int | None = None, seed: Any = None
+    ) -> list[tuple[Any, Any, float]]:
+        """One episode in `model`, by default the solved one: each (action, observation, reward)."""
+        return acting.run_episode(self, model, steps, seed)
+
+    def evaluate(
+        self,
+        model: Any = None,
+        episodes: int = 1000,
+        steps: int | None = None,
+        seed: Any = None,
+        level: float = 0.95,
+    ) -> "acting.ReturnEstimate":
+        """The mean discounted return in `model`, by default the solved one, with an interval."""
+        return acting.evaluate(self, model, episodes, steps, seed, level)
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy, its bounds and the model's tables to one file, without pickle."""
+        acting.save_solution(self, path)
+
+    @staticmethod
+    def load(path: PathLike, model: Any = None) -> "Solution":
+        """Read what `save` wrote. Pass the `model` to act on particle beliefs of its programs."""
+        return acting.load_solution(path, model)
+
+    def write_policy_xml(self, path: PathLike, step: int = 0, flat: bool = False) -> None:
+        """Export for APPL. `flat` ignores fully observed variables, to go with a .pomdp file."""
+        acting.write_policy_xml(self, path, step, flat)
+
+    def write_alpha(self, path: PathLike, step: int = 0) -> None:
+        """Export as pomdp-solve's .alpha file."""
+        acting.write_alpha(self, path, step)
+
+    def to_dot(self, max_nodes: int = 100) -> str:
+        """The policy graph, in Graphviz's DOT language."""
+        return acting.policy_graph(self, max_nodes)
+
+    def write_dot(self, path: PathLike, max_nodes: int = 100) -> None:
+        """Write `to_dot` to a file."""
+        with replacing(path) as file:
+            file.write(self.to_dot(max_nodes).encode())
 
 
 def sparse_belief(belief: Any, model: TabularPOMDP) -> tuple[NDArray[Any], Floats]:

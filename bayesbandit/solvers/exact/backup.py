@@ -70,7 +70,7 @@ class Backup:
     def _projections(self, action: int, values: Floats) -> Iterator[tuple[int, Floats]]:
         """For each possible signal: the discounted value of getting it and going on."""
         chances = self._by_signal[action]
-        for signal in np.flatnonzero(np.diff(chances.indptr)):
+        for signal in np.flatnonzero(np.diff(chances.indptr)).tolist():
             part = slice(chances.indptr[signal], chances.indptr[signal + 1])
             states, weighted = chances.indices[part], np.zeros(values.shape)
             weighted[states] = self.model.discount * chances.data[part, None] * values[states]

@@ -14,10 +14,10 @@ from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.anytime import Run
+from bayesbandit.solvers.dynamics import Dynamics
 from bayesbandit.solvers.exact.backup import Backup, Plans, joined
 from bayesbandit.solvers.exact.controller import Evaluator, closed
 from bayesbandit.solvers.exact.pruning import TOLERANCE, Pruner
-from bayesbandit.solvers.dynamics import Dynamics
 from bayesbandit.solvers.initial_bounds import informed
 from bayesbandit.solvers.solution import Solution
 
@@ -69,7 +69,7 @@ def _converge(model: TabularPOMDP, run: Run) -> Plans:
 
 def _count_down(model: TabularPOMDP, run: Run, horizon: int) -> tuple[AlphaVectors, ...]:
     run.precision = -1.0  # every step needs its policy, however close the bounds are
-    backup, stages = Backup(model), []
+    backup, stages = Backup(model), list[AlphaVectors]()
     values = earlier = np.zeros((model.n_states, 1))
     plans, loss, held = None, 0.0, 0
     with contextlib.suppress(_Stopped):
@@ -86,7 +86,7 @@ def _count_down(model: TabularPOMDP, run: Run, horizon: int) -> tuple[AlphaVecto
         upper = min(run.upper, _upper_after(model, values.max(axis=1) + loss, steps))
         stages += _finish(model, plans, earlier, steps)
     chances, beliefs = model.starts
-    run.record(chances @ stages[-1].best_rows(beliefs)[1], upper)
+    run.record(float(chances @ stages[-1].best_rows(beliefs)[1]), upper)
     return tuple(reversed(stages))
 
 

@@ -92,7 +92,7 @@ class Pruner:
                 pairs, kept, old = np.resize(pairs, (room, 2)), np.empty((n_states, room)), kept
                 kept[:, :count] = old
                 basis = work_space(n_states, room)
-            done, count, lost = _filter(*sides, kept, pairs, done, count, basis)
+            done, count, lost = _test_sums(sides[0], sides[1], kept, pairs, done, count, basis)
             loss = max(loss, lost)
         self.loss += loss * self.scale
         return pairs[:count, 0], pairs[:count, 1]
@@ -113,7 +113,7 @@ def nearest(vectors: Floats, others: Floats) -> Ints:
 
 
 @kernel
-def _filter(
+def _test_sums(
     left: _Side, right: _Side, kept: Floats, pairs: Ints, done: int, count: int, basis: Basis
 ) -> tuple[int, int, float]:
     """Test candidates from number `done` on, until the slice ends or `kept` is full."""

@@ -1,6 +1,6 @@
 """How far a vector v rises above the upper envelope of vectors w: the linear program of pruning.
 
-    max over beliefs b of min over w of b.(v - w)  =  min over mixtures m of max over s of (v - m)(s)
+    max over beliefs b, min over w, of b.(v - w) = min over mixtures m, max over s, of (v - m)(s)
 
 The revised simplex method runs on the right-hand form, with the belief as its prices. A basis mixes
 j vectors and is tight at j states, and j stays small even with many states. So only j columns of
@@ -45,9 +45,15 @@ class Basis(NamedTuple):
 
 def work_space(n_states: int, n_vectors: int) -> Basis:
     rows = min(n_states, n_vectors, _MAX_TIGHT) + 3
-    variable, position, tight = (np.empty(n, np.int64) for n in (n_states + 1, n_states, rows))
-    floats = map(np.empty, ((rows, n_states + 1), rows, n_states + 1, n_vectors))
-    return Basis(variable, position, tight, *floats)
+    return Basis(
+        variable=np.empty(n_states + 1, np.int64),
+        position=np.empty(n_states, np.int64),
+        tight=np.empty(rows, np.int64),
+        inverse=np.empty((rows, n_states + 1)),
+        belief=np.empty(rows),
+        column=np.empty(n_states + 1),
+        scores=np.empty(n_vectors),
+    )
 
 
 @kernel

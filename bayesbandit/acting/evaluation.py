@@ -1,0 +1,109 @@
+"""Running a policy against a model, and estimating its return by Monte Carlo."""
+
+import math
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesbandit.acting.rollout import Rollout
+from bayesbandit.models.arrays import Bools, Floats
+from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.solution import Solution
+
+# By default, episodes are cut off where the discount leaves this share of the weight.
+_CUT_OFF = 1e-6
+_BATCH_ENTRIES = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ReturnEstimate:
+    """The mean discounted return, and a confidence interval at `level` for its expectation."""
+
+    mean: float
+    lower: float
+    upper: float
+    standard_error: float
+    level: float
+    steps: int
+    returns: Floats = field(repr=False)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.mean:.6g}, {100 * self.level:g}% interval {self.lower:.6g} to "
+            f"{self.upper:.6g}, from {len(self.returns):,} episodes"
+        )
+
+
+def run_episode(
+    solution: Solution, model: Any = None, steps: int | None = None, seed: Any = None
+) -> list[tuple[Any, Any, float]]:
+    """One episode, as (action, observation, reward) for each step. See `evaluate`."""
+    rollout = Rollout(solution, model)
+    world = rollout.simulator
+    return [
+        (world.actions[action], world.observation_value(seen[0], action), float(rewards[0]))
+        for _, _, action, seen, rewards in rollout.turns(
+            1, _steps(solution, world.discount, steps), np.random.default_rng(seed)
+        )
+    ]
+
+
+def evaluate(
+    solution: Solution,
+    model: Any = None,
+    episodes: int = 1000,
+    steps: int | None = None,
+    seed: Any = None,
+    level: float = 0.95,
+) -> ReturnEstimate:
+    """Estimate the policy's discounted return in `model`, by default the one that was solved.
+
+    In another model, actions and observations are matched by name, and the agent goes on believing
+    its own. An episode ends at a terminal state or after `steps`: by default the horizon, or when
+    the discount leaves a millionth of the weight, which the interval then allows for.
+    """
+    _check_count(episodes, "episodes", least=2)
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, not {level!r}")
+    rollout, rng = Rollout(solution, model), np.random.default_rng(seed)
+    discount = rollout.simulator.discount
+    length = _steps(solution, discount, steps)
+    idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None
+    returns, largest = np.zeros(episodes), 0.0
+    batch = min(max(_BATCH_ENTRIES // solution.model.n_states, 256), 2**15)
+    for first in range(0, episodes, batch):
+        for turn in rollout.turns(min(batch, episodes - first), length, rng, idle):
+            returns[first + turn.episodes] += discount**turn.step * turn.rewards
+            largest = max(largest, np.abs(turn.rewards).max())
+    mean, error = float(returns.mean()), float(returns.std(ddof=1) / math.sqrt(episodes))
+    margin = float(special.stdtrit(episodes - 1, (1 + level) / 2)) * error
+    if steps is None and solution.horizon is None:
+        margin += float(largest) * discount**length / (1 - discount)
+    return ReturnEstimate(mean, mean - margin, mean + margin, error, level, length, returns)
+
+
+def _steps(solution: Solution, discount: float, steps: int | None) -> int:
+    if steps is not None:
+        _check_count(steps, "steps", least=1)
+        if steps > (solution.horizon or steps):
+            raise ValueError(f"the policy has a horizon of {solution.horizon}, not {steps} steps")
+        return steps
+    if solution.horizon is not None:
+        return solution.horizon
+    if discount == 1:
+        raise ValueError("this model has a discount of 1, so pass steps=")
+    return math.ceil(math.log(_CUT_OFF) / math.log(discount)) if discount else 1
+
+
+def _check_count(count: Any, what: str, least: int) -> None:
+    if not isinstance(count, Integral) or count < least:
+        raise ValueError(f"{what} must be a whole number, {least} or more, not {count!r}")
+
+
+def _idle_states(table: TabularPOMDP) -> Bools:
+    """States that pay nothing and are never left: a file has no other way to end an episode."""
+    stays = [matrix.diagonal() == 1 for matrix in table.transitions]
+    return np.all(stays, axis=0) & ~table.rewards.any(axis=0)

@@ -1,0 +1,95 @@
+"""A policy as a graph, in Graphviz's DOT language.
+
+A node is an alpha vector, and stands for the first belief, breadth first from the start, at which
+that vector is best. Its edges lead to the vectors that are best after each observation there.
+"""
+
+import collections
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesbandit.models.tables import as_csr, entry_rows
+from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.solution import Solution
+
+_MAX_NAMES = 6
+_END, _MORE = 'end [label="end", shape=doublecircle]', 'more [label="...", shape=plaintext]'
+
+
+def policy_graph(solution: Solution, max_nodes: int = 100) -> str:
+    """DOT text. Edges that would take it past `max_nodes` actions lead to one node, "..."."""
+    if max_nodes < 1:
+        raise ValueError(f"max_nodes must be 1 or more, not {max_nodes!r}")
+    graph, model = _Graph(solution, max_nodes), solution.model
+    starts = model.starts[1]
+    firsts = starts.indices[starts.indptr[:-1]]
+    names = [str(model.visible_names[label]) * (len(firsts) > 1) for label in model.visible[firsts]]
+    graph.link("start", 0, starts, names)
+    while graph.waiting:
+        node, step, action, belief = graph.waiting.popleft()
+        if step + 1 != solution.horizon:
+            signals, beliefs = _successors(model, belief, action)
+            graph.link(node, step + 1, beliefs, list(_signal_names(model, signals)))
+    lines = ["rankdir=LR", "node [shape=box, style=rounded]", "start [shape=point]", *graph.lines]
+    return "digraph policy {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+class _Graph:
+    def __init__(self, solution: Solution, max_nodes: int) -> None:
+        self.solution, self.max_nodes = solution, max_nodes
+        self.nodes: dict[tuple[int, int], str] = {}
+        self.waiting: collections.deque[tuple[str, int, int, Any]] = collections.deque()
+        self.lines: list[str] = []
+
+    def link(self, source: str, step: int, beliefs: sparse.csr_array, names: list[str]) -> None:
+        """Add the edges from `source` to the nodes of these beliefs."""
+        winners = self.solution.vectors(step).best_rows(beliefs)[0].tolist()
+        edges = collections.defaultdict(list)
+        for row, (winner, name) in enumerate(zip(winners, names, strict=True)):
+            edges[self._node(step, winner, beliefs[[row]])].append(name)
+        for target, listed in edges.items():
+            label = ", ".join(listed[:_MAX_NAMES]) + ", ..." * (len(listed) > _MAX_NAMES)
+            self.lines.append(f"{source} -> {target} [label={_quoted(label)}]")
+
+    def _node(self, step: int, winner: int, belief: sparse.csr_array) -> str:
+        model, key = self.solution.model, (step if self.solution.horizon else 0, winner)
+        if model.terminal[belief.indices[0]]:
+            return self._special(_END)
+        if key not in self.nodes:
+            if len(self.nodes) >= self.max_nodes:
+                return self._special(_MORE)
+            node, action = f"n{len(self.nodes)}", self.solution.vectors(step).actions[winner]
+            self.nodes[key] = node
+            self.lines.append(f"{node} [label={_quoted(str(model.actions[action]))}]")
+            self.waiting.append((node, step, action, belief))
+        return self.nodes[key]
+
+    def _special(self, declaration: str) -> str:
+        if declaration not in self.lines:
+            self.lines.append(declaration)
+        return declaration.split()[0]
+
+
+def _successors(model: TabularPOMDP, belief: sparse.csr_array, action: int) -> tuple[Any, Any]:
+    """The possible signals, and the belief after each."""
+    joint = as_csr(model.signals.matrices[action].T.multiply(belief @ model.transitions[action]))
+    joint.data /= joint.sum(axis=1)[entry_rows(joint)]
+    signals = np.flatnonzero(np.diff(joint.indptr))
+    return signals, joint[signals]
+
+
+def _signal_names(model: TabularPOMDP, signals: Any) -> Iterator[str]:
+    """The visible part is named only where it could have been another."""
+    labels = model.signals.visible[signals]
+    for observation, label in zip(model.signals.observation[signals], labels, strict=True):
+        where = f" at {model.visible_names[label]}" * bool(np.ptp(labels))
+        yield f"{model.observations[observation]}{where}"
+
+
+def _quoted(text: str) -> str:
+    for mark, escaped in ("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("&", "&amp;"):
+        text = text.replace(mark, escaped)
+    return f'"{text}"'

@@ -1,0 +1,131 @@
+"""Many episodes of a policy at once.
+
+The agent filters with the tables that it was solved for, whatever world it acts in. Its beliefs
+are the rows of one sparse matrix, and episodes with the same history share a row, so a step costs
+one sparse product over the distinct histories.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesbandit.inference.pomdp.errors import ImpossibleObservation
+from bayesbandit.inference.pomdp.simulators import simulator
+from bayesbandit.models.arrays import Bools, Floats, Ints
+from bayesbandit.models.tables import entry_rows
+from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.solution import Solution
+
+
+class Turn(NamedTuple):
+    """One step of those `episodes` that take the same `action`, numbered as the world has it."""
+
+    step: int
+    episodes: Ints
+    action: int
+    observations: Any
+    rewards: Floats
+
+
+class Rollout:
+    def __init__(self, solution: Solution, world: Any = None) -> None:
+        self.solution, self.table = solution, solution.model
+        self.world = self.table if world is None else world
+        self.simulator = simulator(self.world)
+        self._world_actions = [_world_action(self.world, name) for name in self.table.actions]
+        self._moves = sparse.vstack(self.table.transitions, "csr")
+        self._sensors = sparse.vstack(self.table.emissions, "csr")
+        self._seen = self.table.seen
+        self._labels = _labels_for(self.table, self.world)
+
+    def turns(
+        self, count: int, steps: int, rng: np.random.Generator, idle: Bools | None = None
+    ) -> Iterator[Turn]:
+        """Episodes end at a terminal state, and at the `idle` states of a world that is a table."""
+        states = self.simulator.initial(count, rng)
+        episodes = np.flatnonzero(~self.simulator.is_terminal(states))
+        states = states[episodes]
+        beliefs, history = self._first_beliefs(states)
+        for step in range(steps):
+            if not len(episodes):
+                return
+            vectors = self.solution.vectors(step)
+            choices = vectors.actions[vectors.best_rows(beliefs)[0]]
+            heard, going = np.zeros(len(episodes), np.int64), np.empty(len(episodes), np.bool_)
+            for choice in np.flatnonzero(np.bincount(choices)):
+                which, action = (
+                    np.flatnonzero(choices[history] == choice),
+                    self._world_actions[choice],
+                )
+                result = self.simulator.step(states[which], action, rng)
+                yield Turn(step, episodes[which], action, result.observations, result.rewards)
+                states[which] = result.states
+                going[which] = goes = ~result.done if idle is None else ~idle[result.states]
+                heard[which[goes]] = self._as_heard(result.observations[goes], action)
+            episodes, states = episodes[going], states[going]
+            if len(episodes) and step + 1 < steps:
+                beliefs, history = self._update(
+                    beliefs, choices, history[going], heard[going], states
+                )
+
+    def _first_beliefs(self, states: Any) -> tuple[sparse.csr_array, Ints]:
+        beliefs = self.table.starts[1]
+        starts = self._seen[beliefs.indices[beliefs.indptr[:-1]]]
+        seen = self._seen_of(states)
+        if not np.isin(seen, starts).all():
+            raise ValueError("an episode began in a way that the policy's model rules out")
+        return beliefs, np.searchsorted(starts, seen)
+
+    def _seen_of(self, states: Any) -> Ints:
+        """`TabularPOMDP.seen`, in the agent's terms, of states that are not terminal."""
+        return np.zeros(len(states), np.int64) if self._labels is None else 2 * self._labels[states]
+
+    def _as_heard(self, observations: Any, action: int) -> Any:
+        """The world's observations as columns of the agent's tables."""
+        if self.world is self.table or not len(observations):
+            return observations.reshape(-1)
+        distinct, which = np.unique(observations, axis=0, return_inverse=True)
+        names = (self.simulator.observation_value(item, action) for item in distinct)
+        return np.array(list(map(simulator(self.table).observation_index, names)))[which.ravel()]
+
+    def _update(
+        self, beliefs: sparse.csr_array, choices: Ints, history: Ints, heard: Ints, states: Any
+    ) -> tuple[sparse.csr_array, Ints]:
+        """The beliefs after each distinct continuation, and the one that each episode has."""
+        table, seen = self.table, self._seen_of(states)
+        keys = (history * table.n_observations + heard) * (seen.max() + 1) + seen
+        _, first, continuation = np.unique(keys, return_index=True, return_inverse=True)
+        parents = beliefs[history[first]]
+        offsets = (choices[history[first]] * table.n_states).astype(np.int32)
+        stacked = parents.data, parents.indices + offsets[entry_rows(parents)], parents.indptr
+        joint = sparse.csr_array(stacked, (len(first), self._moves.shape[0])) @ self._moves
+        rows = entry_rows(joint)
+        joint.data *= self._sensors[offsets[rows] + joint.indices, heard[first][rows]]
+        joint.data *= self._seen[joint.indices] == seen[first][rows]
+        evidence = np.bincount(rows, joint.data, len(first))
+        if len(wrong := first[evidence == 0]):
+            name, action = table.observations[heard[wrong[0]]], choices[history[wrong[0]]]
+            raise ImpossibleObservation(
+                f"the world went on with observation {name!r} after action "
+                f"{table.actions[action]!r}, which the policy's own model rules out"
+            )
+        joint.data /= evidence[rows]
+        joint.eliminate_zeros()
+        return joint, continuation
+
+
+def _world_action(world: Any, name: Any) -> int:
+    if name not in world.actions:
+        raise ValueError(f"the policy has the action {name!r}, and this model does not")
+    return world.actions.index(name)
+
+
+def _labels_for(table: TabularPOMDP, world: Any) -> Ints | None:
+    """The agent's visible label for each of the world's states, if the agent goes by any."""
+    if not table.visible.any():
+        return None
+    if not isinstance(world, TabularPOMDP) or not world.visible.any():
+        raise ValueError("the policy needs the visible part of the state, and this model has none")
+    return np.array([table.visible_index(name) for name in world.visible_names])[world.visible]

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bayesbandit as bb
+from tests.exact.oracle import scale, tree_value
+from tests.formats.samples import random_model, tiger
+
+
+@pytest.fixture(scope="module")
+def solution():
+    return bb.solve(tiger(), method="exact")
+
+
+@given(st.integers(0, 10**6))
+def test_the_mean_return_is_the_policys_value(seed):
+    model = random_model(seed, discount=0.8)
+    solution = bb.solve(model, horizon=4)
+    estimate = solution.evaluate(episodes=20_000, seed=seed)
+    error = abs(estimate.mean - tree_value(model, 4, solution.action))
+    assert error <= 4 * estimate.standard_error + 1e-9 * scale(model)
+
+
+def test_the_interval_covers_at_its_level():
+    solution = bb.solve(random_model(3, seen=False), horizon=2)
+    estimates = [solution.evaluate(episodes=200, seed=seed, level=0.8) for seed in range(300)]
+    covered = np.mean([e.lower <= solution.lower <= e.upper for e in estimates])
+    assert covered == pytest.approx(0.8, abs=3 * np.sqrt(0.8 * 0.2 / 300))
+
+
+def test_an_endless_policy_reaches_its_lower_bound(solution):
+    estimate = solution.evaluate(episodes=20_000, seed=0, level=0.999)
+    assert estimate.lower <= solution.lower <= estimate.upper < estimate.lower + 1.5
+
+
+def test_the_interval_allows_for_the_steps_cut_off():
+    model = bb.TabularPOMDP([[[1]]], [[[1]]], [[1]], discount=0.5)
+    estimate = bb.solve(model, method="exact").evaluate(episodes=2)
+    assert estimate.mean < 2 <= estimate.upper < 2.00001
+
+
+def test_another_world_is_matched_by_name(solution):
+    true = tiger(accuracy=1.0)
+    world = bb.TabularPOMDP(
+        true.transitions[::-1],
+        [matrix[:, [1, 0]] for matrix in true.emissions[::-1]],
+        true.rewards[::-1],
+        discount=0.95,
+        actions=true.actions[::-1],
+        observations=true.observations[::-1],
+    )
+    # The agent does not know that its hearing is perfect, so it still listens twice.
+    expected = (-1 - 0.95 + 10 * 0.95**2) / (1 - 0.95**3)
+    assert solution.evaluate(world, episodes=50, seed=0).mean == pytest.approx(expected, rel=1e-5)
+
+
+def test_an_episode_replays_through_the_filter(solution):
+    episode, belief = solution.run(steps=40, seed=1), bb.initial_belief(solution.model)
+    assert len(episode) == 40 and episode == solution.run(steps=40, seed=1)
+    for action, observation, reward in episode:
+        assert action == solution.action(belief)
+        assert (reward == -1) == (action == "listen")
+        belief = belief.update(action, observation)
+
+
+def test_a_policy_runs_against_the_programs_themselves():
+    programs = bb.models.Tiger()
+    solution = bb.solve(programs, horizon=5)
+    estimate = solution.evaluate(programs, episodes=5000, seed=0, level=0.999)
+    assert estimate.lower <= solution.lower <= estimate.upper < estimate.lower + 2
+
+
+def test_bad_requests_name_their_cause(solution):
+    sure = bb.solve(tiger(accuracy=1.0, initial=[1, 0]), horizon=2)
+    deaf = bb.solve(tiger(accuracy=1.0, observations=["hear-right", "hear-left"]), horizon=3)
+    stuck = bb.TabularPOMDP([[[1]]], [[[1, 0]]], [[0]], discount=0.5)
+    noisy = bb.TabularPOMDP([[[1]]], [[[0, 1]]], [[1]], discount=0.5)
+    for call, message in [
+        (lambda: solution.evaluate(episodes=1), "episodes"),
+        (lambda: solution.evaluate(level=95), "level"),
+        (lambda: solution.run(steps=0), "steps"),
+        (lambda: solution.run(tiger(discount=1)), "pass steps="),
+        (lambda: solution.run(tiger(actions=["a", "b", "c"])), "has the action 'listen'"),
+        (lambda: deaf.run(tiger(observations=["x", "y"])), "unknown observation"),
+        (lambda: sure.run(steps=3), "horizon of 2"),
+        (lambda: bb.solve(stuck, horizon=2).run(noisy), "own model rules out"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
