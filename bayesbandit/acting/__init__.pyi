@@ -4,5 +4,6 @@ from .evaluation import run_episode as run_episode
 from .exports import write_alpha as write_alpha
 from .exports import write_policy_xml as write_policy_xml
 from .graph import policy_graph as policy_graph
+from .rollout import Rollout as Rollout
 from .saving import load_solution as load_solution
 from .saving import save_solution as save_solution

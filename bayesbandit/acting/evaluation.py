@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesbandit.acting.rollout import Rollout
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
@@ -41,7 +40,7 @@ def run_episode(
     solution: Solution, model: Any = None, steps: int | None = None, seed: Any = None
 ) -> list[tuple[Any, Any, float]]:
     """One episode, as (action, observation, reward) for each step. See `evaluate`."""
-    rollout = Rollout(solution, model)
+    rollout = solution.rollout(model)
     world = rollout.simulator
     return [
         (world.actions[action], world.observation_value(seen[0], action), float(rewards[0]))
@@ -68,7 +67,7 @@ def evaluate(
     _check_count(episodes, "episodes", least=2)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
-    rollout, rng = Rollout(solution, model), np.random.default_rng(seed)
+    rollout, rng = solution.rollout(model), np.random.default_rng(seed)
     discount = rollout.simulator.discount
     length = _steps(solution, discount, steps)
     idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None

@@ -82,6 +82,10 @@ class Solution:
             raise ValueError(f"step must be between 0 and {self.horizon - 1}, not {step!r}")
         return self.stages[step]
 
+    def rollout(self, model: Any = None) -> Any:
+        """What plays the episodes of `run` and `evaluate`."""
+        return acting.Rollout(self, model)
+
     def run(
         self, model: Any = None, steps: int | None = None, seed: Any = None
     ) -> list[tuple[Any, Any, float]]:

@@ -57,6 +57,11 @@ def test_tiger_converges_to_its_nine_vectors():
     assert [solution.lower, solution.upper] == pytest.approx([TIGER_VALUE] * 2, abs=1e-6)
 
 
+def test_no_discount_needs_a_horizon():
+    with pytest.raises(ValueError, match="give a horizon"):
+        bb.solve(tiger(discount=1.0), method="exact")
+
+
 def test_the_policy_depends_on_the_step():
     solution = bb.solve(tiger(discount=1.0), horizon=3, precision=1e9)
     assert solution.lower == pytest.approx(2.72)

@@ -45,10 +45,10 @@ class Evaluator:
         self.step_cost = (len(moves.chances) + len(signals.chances)) // model.n_actions
 
     def blind(self, values: Floats) -> Plans:
-        """For each action, the plan that repeats it, starting from the same `values` [states]."""
+        """For each action, the plan that repeats it, given its values so far [states, actions]."""
         actions = np.arange(self._model.n_actions)
         successors = np.repeat(actions[:, None], len(self._model.signals), axis=1)
-        return Plans(np.repeat(values[:, None], len(actions), axis=1), actions, successors)
+        return Plans(values, actions, successors)
 
     def step(self, plans: Plans) -> Plans:
         """The controller's values with one more step to go."""

@@ -18,7 +18,7 @@ from bayesbandit.solvers.dynamics import Dynamics
 from bayesbandit.solvers.exact.backup import Backup, Plans, joined
 from bayesbandit.solvers.exact.controller import Evaluator, closed
 from bayesbandit.solvers.exact.pruning import TOLERANCE, Pruner
-from bayesbandit.solvers.initial_bounds import informed
+from bayesbandit.solvers.initial_bounds import blind, informed
 from bayesbandit.solvers.solution import Solution
 
 MAX_HORIZON = 100_000
@@ -41,11 +41,12 @@ def solve_exact(model: TabularPOMDP, run: Run, horizon: int | None = None) -> So
 
 
 def _converge(model: TabularPOMDP, run: Run) -> Plans:
+    dynamics, tolerance = Dynamics.of(model), 1e-9 * (np.abs(model.rewards).max() or 1.0)
     backup, evaluator = Backup(model), Evaluator(model)
     tail = model.discount / (1 - model.discount)
-    blind = evaluator.blind(np.zeros(model.n_states))
-    best = plans = evaluator.for_ever(blind, _ROUNDING * (1 + tail) * np.abs(model.rewards).max())
-    ceiling = informed(Dynamics.of(model), max(run.precision, 1e-6), run.should_stop)
+    floors = [blind(dynamics, a, tolerance, run.should_stop) for a in range(model.n_actions)]
+    best = plans = evaluator.for_ever(evaluator.blind(np.transpose(floors)), tolerance)
+    ceiling = informed(dynamics, max(run.precision, tolerance), run.should_stop)
     run.record(_start_value(model, best.values), _start_value(model, ceiling))
     with contextlib.suppress(_Stopped):
         while not run.stopped:
@@ -96,7 +97,7 @@ def _finish(
     """Stages for the steps that a stopped run did not reach: those of a fixed controller."""
     evaluator, stages = Evaluator(model), []
     values = earlier if plans is None else plans.values
-    controller = evaluator.blind(values[:, np.argmax(model.initial @ values)])
+    controller = evaluator.blind(values[:, [np.argmax(model.initial @ values)] * model.n_actions])
     if plans is not None and steps * len(plans) * evaluator.step_cost <= _FINISHING_WORK:
         graph = closed(plans, earlier)
         graph = dataclasses.replace(graph, successors=graph.successors + len(controller))
