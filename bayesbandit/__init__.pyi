@@ -11,6 +11,7 @@ from .inference.pomdp import BeliefMDP as BeliefMDP
 from .inference.pomdp import initial_belief as initial_belief
 from .inference.pomdp import learn as learn
 from .inference.pomdp import tabulate as tabulate
+from .inference.smc.sampler import AccuracyWarning as AccuracyWarning
 from .models import POMDP as POMDP
 from .models import TabularPOMDP as TabularPOMDP
 from .policies import UCB1 as UCB1
@@ -19,6 +20,7 @@ from .policies import EpsilonGreedy as EpsilonGreedy
 from .policies import Gittins as Gittins
 from .policies import InformationDirected as InformationDirected
 from .policies import Policy as Policy
+from .policies import Situation as Situation
 from .policies import Thompson as Thompson
 from .policies import TopTwoThompson as TopTwoThompson
 from .solvers import Solution as Solution

@@ -6,6 +6,7 @@ from .distributions import Censored as Censored
 from .distributions import Hurdle as Hurdle
 from .hierarchical import HierarchicalClicks as HierarchicalClicks
 from .linear import Linear as Linear
+from .linear import SharedLinear as SharedLinear
 from .logistic import Logistic as Logistic
 from .pomdp import POMDP as POMDP
 from .problems import LightDark as LightDark

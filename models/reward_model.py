@@ -16,3 +16,7 @@ class RewardModel:
     def scaled_to(self, rewards: Floats) -> Self:
         """This model with the units that the user left open taken from `rewards`, of all arms."""
         return self
+
+    def is_close_to(self, other: Self) -> bool:
+        """Whether two results of `scaled_to` differ too little to be worth a refit."""
+        return self == other

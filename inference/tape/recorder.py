@@ -25,13 +25,40 @@ MAX_NODES = 500_000
 
 # Operators whose result shares their argument's storage, or ignores its content.
 _BLIND = frozenset(
-    "_unsafe_view squeeze_ unsqueeze_ t_ transpose_ detach_ empty_like zeros_like ones_like "
-    "full_like new_empty new_zeros new_ones new_full".split()
+    [
+        "_unsafe_view",
+        "squeeze_",
+        "unsqueeze_",
+        "t_",
+        "transpose_",
+        "detach_",
+        "empty_like",
+        "zeros_like",
+        "ones_like",
+        "full_like",
+        "new_empty",
+        "new_zeros",
+        "new_ones",
+        "new_full",
+    ]
 )
 # Operators that only move elements about, as long as their indices are constant.
 _MOVING = frozenset(
-    "cat stack flip roll repeat tril triu diag_embed constant_pad_nd index gather index_select "
-    "index_put".split()
+    [
+        "cat",
+        "stack",
+        "flip",
+        "roll",
+        "repeat",
+        "tril",
+        "triu",
+        "diag_embed",
+        "constant_pad_nd",
+        "index",
+        "gather",
+        "index_select",
+        "index_put",
+    ]
 )
 _FIRST_LABEL = 2.0**50
 

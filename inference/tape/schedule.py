@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesbandit.inference.tape.graph import BOTH, PARTICLE, ROW, Form, Node, Scalar, in_order, level
+from bayesbandit.inference.tape.graph import (
+    BOTH,
+    PARTICLE,
+    ROW,
+    Form,
+    Node,
+    Scalar,
+    in_order,
+    level,
+)
 from bayesbandit.inference.tape.machine import Op, Tape
 
 _ROWS, _BEFORE, _BODY, _AFTER = range(4)

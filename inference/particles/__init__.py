@@ -1,0 +1,1 @@
+"""A bandit's arms as SMC streams: the parts of `ProgramPosterior`."""

@@ -1,0 +1,138 @@
+"""The streams of a bandit, and their upkeep. A group is one arm, or all of a joint model."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.inference.programs.reward_program import RewardProgram
+from bayesbandit.inference.smc.sampler import Sampler
+from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.models.arrays import Floats
+
+_FREE_RENEWAL_ROWS = 2048
+"""A group with more distinct rows is renewed less often, so that a decision's cost stays flat."""
+_CANNOT_WAIT = 10.0
+"""Below this effective size, a refresh is not left to the background."""
+
+
+class Groups:
+    def __init__(self, program: RewardProgram, seed: int, size: int | None = None) -> None:
+        self.program, self.seed = program, seed
+        self.sampler = Sampler(program, np.random.default_rng([seed, 0]), size)
+        self.streams: list[Stream] = []
+        self.versions: list[int] = []
+        """For each group, a number that changes whenever its stream does."""
+        self.deadlines: list[int] = []
+        """For each group, the value of `uses` at which its particles are used up."""
+        self.uses = 0
+        self.next_deadline = 0
+        self.cumulative = np.empty((0, self.sampler.size))
+        """The streams' running sums of weights, side by side."""
+        self.renewed: set[int] = set()
+        """The groups with new particles; whoever caches what depends on them clears this."""
+        self.executor: Executor | None = None
+        self._jobs: dict[int, tuple[Stream, Future[Stream]]] = {}
+        self.grow(1 if program.arguments.joint else program.arguments.n_arms)
+
+    def grow(self, count: int) -> None:
+        """Add groups without rows."""
+        start, first = self.sampler.start(), len(self.streams)
+        self.streams += [start._replace(pending=[]) for _ in range(count)]
+        self.versions += [0] * count
+        self.deadlines += [self.uses + self.sampler.size] * count
+        self.cumulative = np.vstack([self.cumulative, np.tile(start.cumulative, (count, 1))])
+        self.renewed.update(range(first, first + count))
+
+    def with_rows(self, group: int, new: Table, weight: float) -> Stream:
+        """The group's stream after `new` rows. Nothing changes until it is `put`."""
+        return self.settled(group, self.sampler.absorb(self.streams[group], new, weight))
+
+    def settled(self, group: int, stream: Stream, used_up: bool = False) -> Stream:
+        if self._jobs:
+            stream, used_up = self._adopting(group, stream), used_up and group not in self._jobs
+        if not (used_up or stream.watch.due or self.sampler.is_stale(stream)):
+            return stream
+        rng = np.random.default_rng([self.seed, group + 1, self.versions[group]])
+        if self.executor is None or stream.effective_size < _CANNOT_WAIT:
+            return self.sampler.settle(stream, rng, used_up)
+        if group not in self._jobs:
+            snapshot = stream._replace(pending=stream.pending[: stream.n_pending])
+            job = self.executor.submit(self.sampler.settle, snapshot, rng, used_up)
+            self._jobs[group] = stream, job
+        return stream
+
+    def _adopting(self, group: int, stream: Stream) -> Stream:
+        """Take over a finished background refresh, if it was of this stream's own past."""
+        if group not in self._jobs or not self._jobs[group][1].done():
+            return stream
+        snapshot, job = self._jobs.pop(group)
+        count = snapshot.n_pending
+        same_past = snapshot.population is stream.population and count <= stream.n_pending
+        if not same_past or (
+            count and stream.pending[count - 1] is not snapshot.pending[count - 1]
+        ):
+            return stream
+        return self.sampler.catch_up(job.result(), snapshot, stream)
+
+    def put(self, group: int, stream: Stream) -> None:
+        if stream.population is not self.streams[group].population:
+            patience = max(1, len(stream.table.rows) // _FREE_RENEWAL_ROWS)
+            self.deadlines[group] = self.uses + patience * self.sampler.size
+            self.next_deadline = min(self.next_deadline, self.deadlines[group])
+            self.renewed.add(group)
+        self.streams[group] = stream
+        self.versions[group] += 1
+        self.cumulative[group] = stream.cumulative
+
+    def use(self, count: int) -> None:
+        """Count draws. An idle arm's particles would otherwise never show it a lucky one."""
+        if self.uses >= self.next_deadline or self._jobs:
+            for group, stream in enumerate(self.streams):
+                if (used_up := self.deadlines[group] <= self.uses) or group in self._jobs:
+                    settled = self.settled(group, stream, used_up)
+                    if settled is not stream:
+                        self.put(group, settled)
+            self.next_deadline = min(self.deadlines)
+        self.uses += count
+
+    def decay(self, factor: float) -> None:
+        faded = [self.sampler.decay(stream, factor) for stream in self.streams]
+        for group, stream in enumerate([self.settled(*pair) for pair in enumerate(faded)]):
+            self.put(group, stream)
+
+    def refit(self, tables: list[Table], versions: list[int]) -> None:
+        """Give these fresh groups the rows of others."""
+        self.versions = list(versions)
+        for group, table in enumerate(tables):
+            self.put(group, self.with_rows(group, table, float(table.weights.sum())))
+
+    def weights(self, group: int) -> Floats:
+        return np.diff(self.cumulative[group], prepend=0.0)
+
+    def to_arrays(self) -> dict[str, Any]:
+        arrays: dict[str, Any] = {
+            "versions": self.versions,
+            "deadlines": self.deadlines,
+            "uses": self.uses,
+        }
+        each = [stream.to_arrays() for stream in self.streams]
+        for name in each[0]:
+            parts = [np.atleast_1d(found[name]) for found in each]
+            arrays[f"streams.{name}"] = np.concatenate(parts)
+            arrays[f"lengths.{name}"] = [len(part) if each[0][name].ndim else -1 for part in parts]
+        return arrays
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Continue from `to_arrays`. Each field of all the streams is stored end to end."""
+        fields = {}
+        for key in (key for key in arrays if key.startswith("streams.")):
+            name = key.removeprefix("streams.")
+            joined, lengths = arrays[key], arrays[f"lengths.{name}"]
+            fields[name] = joined if lengths[0] < 0 else np.split(joined, np.cumsum(lengths)[:-1])
+        for group in range(len(self.streams)):
+            self.put(group, Stream.from_arrays({name: x[group] for name, x in fields.items()}))
+        self.versions, self.deadlines = arrays["versions"].tolist(), arrays["deadlines"].tolist()
+        self.uses, self.next_deadline = int(arrays["uses"]), 0

@@ -1,0 +1,36 @@
+"""Carry a joint posterior over to the same program with one more arm."""
+
+import numpy as np
+
+from bayesbandit.inference.particles.groups import Groups
+from bayesbandit.inference.programs import sampling
+from bayesbandit.inference.smc.stream import Stream
+
+
+def extended(smaller: Groups, larger: Groups, rng: np.random.Generator) -> Stream | None:
+    """The old particles, each with the new arm's latents drawn from their prior given it.
+
+    None unless that is the posterior, which it is not if the number of arms enters the old arms'
+    priors or likelihood, or if the arms' latents are drawn as one correlated vector.
+    """
+    old, new = smaller.program, larger.program
+    if smaller.sampler.size != larger.sampler.size:
+        return None
+    if old.contract.latents.keys() != new.contract.latents.keys():
+        return None
+    stream = smaller.streams[0]
+    table, before = stream.current_table(), stream.population.reweighted(stream.at_present())
+    try:
+        position, log_added = sampling.extend_prior(
+            new.contract, old.contract, before.position, rng
+        )
+    except (RuntimeError, ValueError):
+        return None
+    log_density = new.log_density(position, False, *table).log_density
+    alive = before.weights > 0
+    if not np.allclose(
+        log_density[alive] - log_added[alive], before.log_density[alive], 1e-10, 1e-6
+    ):
+        return None
+    population = before._replace(position=position, log_density=log_density)
+    return larger.sampler.stream_of(population, table, stream.watch)

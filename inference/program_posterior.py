@@ -1,0 +1,364 @@
+"""The posterior of any reward program, by sequential Monte Carlo."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.inference.particles import models
+from bayesbandit.inference.particles.groups import Groups
+from bayesbandit.inference.particles.growth import extended
+from bayesbandit.inference.particles.values import Values, finite, values_at, values_in_contexts
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.programs.arguments import Arguments
+from bayesbandit.inference.programs.reward_program import RewardProgram
+from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.smc.population import Population
+from bayesbandit.inference.smc.sampler import RowError
+from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.models.arrays import Floats, Ints
+
+_MAX_LAG = 0.98
+"""Forgetting reaches the particles once it has come to this: an error of 1% in their sd."""
+_SMALL_BATCH = 32
+"""Up to four populations' worth of draws count as this many: they mostly serve one decision."""
+
+
+class Particles(NamedTuple):
+    position: Floats
+    """[dim, particles], as `RewardProgram`'s methods take it."""
+    weights: Floats
+    values: Floats
+    version: int
+    """Changes whenever the rest does."""
+
+
+class _Tally(NamedTuple):
+    """What has been seen, and when the program and its units are next looked at."""
+
+    rows: int = 0
+    telling: int = 0
+    """The rows that say something about units: those with features, or a reward other than 0."""
+    verify_at: int = 2
+    rescale_at: int = 1
+
+
+class ProgramPosterior(Posterior):
+    """`particles` overrides how many there are for each arm, or for all arms of a joint model."""
+
+    def __init__(
+        self,
+        model: models.Model,
+        n_arms: int,
+        arm_features: Floats | None = None,
+        seed: int = 0,
+        particles: int | None = None,
+    ) -> None:
+        self.model, self.n_arms, self._seed, self._size = model, n_arms, seed, particles
+        self._arguments = arguments = Arguments.of(model, n_arms, arm_features)
+        self.independent, self.contextual = not arguments.joint, arguments.contextual
+        self.columns, self.optional_columns = arguments.required, arguments.optional
+        self._open_units = models.has_open_units(model)
+        self._tally, self._lag = _Tally(), 1.0
+        self._last_line: Floats | None = None
+        self._executor: Executor | None = None
+        # A contextual program can be run only once the number of features is known.
+        self._groups: Groups | None = None
+        if not self.contextual:
+            self._adopt(self._build(model, arguments))
+
+    @property
+    def n_features(self) -> int | None:
+        return self.program.arguments.n_features if self.contextual and self._groups else None
+
+    @property
+    def program(self) -> RewardProgram:
+        """The program in use: for a built-in model, in the units of the rewards so far."""
+        return self._ready(None).program
+
+    def refresh_in(self, executor: Executor | None) -> None:
+        """Leave costly refreshes to `executor`'s threads. New rows still count at once, but a
+        seed no longer repeats a run."""
+        self._executor = executor
+        if self._groups:
+            self._groups.executor = executor
+
+    # Learning
+
+    def update(self, rows: Rows) -> None:
+        if not len(rows):
+            return
+        groups = self._for_features(rows.columns.get("features"))
+        self._learn(
+            groups, rows.arm, groups.program.arguments.lines(rows.arm, rows.columns), rows.weight
+        )
+
+    def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
+        groups, (seen, telling, verify_at, rescale_at) = (
+            self._for_features(row.get("features")),
+            self._tally,
+        )
+        arguments = groups.program.arguments
+        line = arguments.lines((arm,), row)
+        telling += self.contextual or bool(row["reward"])
+        is_routine = seen + 1 < verify_at and not (self._open_units and telling >= rescale_at)
+        if not is_routine or groups is not self._groups or arguments.dtypes or weight <= 0:
+            self._learn(groups, np.array([arm]), line, np.array([weight]))
+            return
+        group, weight = arm * self.independent, weight / self._lag
+        try:
+            groups.put(group, groups.with_rows(group, Table(line, np.array([weight])), weight))
+        except RowError as error:
+            raise _naming_row(error, line) from None
+        self._tally, self._last_line = _Tally(seen + 1, telling, verify_at, rescale_at), line
+
+    def _learn(self, groups: Groups, arms: Ints, lines: Floats, weights: Floats) -> None:
+        groups.program.arguments.check_dtypes(lines)
+        tally = self._tally._replace(
+            rows=self._tally.rows + len(lines),
+            telling=self._tally.telling
+            + int(np.count_nonzero(lines[:, 0]) if not self.contextual else len(lines)),
+        )
+        try:
+            if self._open_units and tally.telling >= tally.rescale_at:
+                groups = self._rescaled(groups, lines[weights > 0])
+                tally = tally._replace(rescale_at=tally.telling + 1 + tally.telling // 8)
+            if tally.rows >= tally.verify_at:
+                groups = self._verified(groups, lines)
+                tally = tally._replace(verify_at=16 * tally.rows)
+            tables = _by_group(arms * self.independent, lines, weights / self._lag)
+            streams = {g: groups.with_rows(g, t, float(t.weights.sum())) for g, t in tables}
+        except RowError as error:
+            raise _naming_row(error, lines) from None
+        for group, stream in streams.items():
+            groups.put(group, stream)
+        self._adopt(groups)
+        self._tally, self._last_line = tally, lines[-1:].copy()
+
+    def _rescaled(self, groups: Groups, lines: Floats) -> Groups:
+        earlier = [stream.current_table().rows for stream in groups.streams]
+        scaled = models.scaled(self.model, groups.program.arguments, np.vstack([*earlier, lines]))
+        if scaled.is_close_to(groups.program.contract.model):
+            return groups
+        return self._refitted(groups, RewardProgram(scaled, groups.program.arguments))
+
+    def _verified(self, groups: Groups, lines: Floats) -> Groups:
+        """Hold the program against plain Pyro on a few real rows."""
+        some = lines[
+            sorted({0, int(lines[:, 0].argmin()), int(lines[:, 0].argmax()), len(lines) - 1})
+        ]
+        some = some if self._last_line is None else np.vstack([self._last_line, some])
+        stream = max(groups.streams, key=lambda stream: stream.watch.searched)
+        program = groups.program.verified(
+            stream.population.position[:, stream.log_weights.argmax()], some
+        )
+        return groups if program is groups.program else self._refitted(groups, program)
+
+    def _refitted(self, groups: Groups, program: RewardProgram) -> Groups:
+        fresh = Groups(program, self._seed, self._size)
+        fresh.refit([stream.current_table() for stream in groups.streams], groups.versions)
+        return fresh
+
+    def decay(self, factor: float) -> None:
+        lag = self._lag * factor
+        if lag < _MAX_LAG and self._groups:
+            self._groups.decay(lag)
+        self._lag = 1.0 if lag < _MAX_LAG else lag
+
+    def add_arm(self, arm_features: Floats | None = None) -> None:
+        table = self._arguments.arm_features
+        table = None if table is None or arm_features is None else np.vstack([table, arm_features])
+        changes: dict[str, Any] = {"n_arms": self.n_arms + 1, "arm_features": table}
+        if groups := self._groups:
+            arguments = dataclasses.replace(groups.program.arguments, **changes)
+            if self.independent and not arguments.declared & {"n_arms", "arm_features"}:
+                groups.program.arguments = arguments
+                groups.grow(1)
+            else:
+                self._adopt(
+                    self._grown(groups, RewardProgram(groups.program.contract.model, arguments))
+                )
+        self._arguments = dataclasses.replace(self._arguments, **changes)
+        self.n_arms += 1
+
+    def _grown(self, groups: Groups, program: RewardProgram) -> Groups:
+        larger = Groups(program, self._seed, self._size)
+        rng = np.random.default_rng([self._seed, 0, self.n_arms])
+        if self.independent or (stream := extended(groups, larger, rng)) is None:
+            return self._refitted(groups, program)
+        larger.versions = list(groups.versions)
+        larger.put(0, stream)
+        return larger
+
+    # Deciding
+
+    def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
+        groups = self._ready(features)
+        if count <= 4 * groups.sampler.size:
+            groups.use(min(count, _SMALL_BATCH))
+            return self._values.draw(count, features, rng)
+        parts = []
+        for draws in np.array_split(np.arange(count), count // groups.sampler.size):
+            groups.use(len(draws))
+            contexts = features if features is None or features.ndim == 1 else features[draws]
+            parts.append(self._values.draw(len(draws), contexts, rng))
+        return np.concatenate(parts)
+
+    def mean_values(self, features: Floats | None) -> Floats:
+        return self._values_for(features).summarise(None, features)
+
+    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
+        return self._values_for(features).summarise(level, features)
+
+    def particles(self, arm: int, features: Floats | None = None) -> Particles:
+        """The weighted particles that decisions on `arm` now rest on."""
+        groups, group = self._ready(features), arm * self.independent
+        values = self._values.of_group(group, features)[arm - group]
+        position = groups.streams[group].population.position
+        return Particles(position, groups.weights(group), values, groups.versions[group])
+
+    # Reading
+
+    def generations(self, arm: int, rng: np.random.Generator) -> Iterator[Population]:
+        """Ever new populations for `arm`, all but independent of each other."""
+        return self._ready(None).sampler.generations(self._streams()[arm * self.independent], rng)
+
+    def sample_positions(self, count: int, rng: np.random.Generator) -> list[Floats]:
+        """Draws to report, [dim, count], for each arm; for a joint model, once for all."""
+        return [self._ready(None).sampler.draw(stream, count, rng) for stream in self._streams()]
+
+    def sample(
+        self, count: int, features: Floats | None, rng: np.random.Generator
+    ) -> dict[str, NDArray[Any]]:
+        if self._groups is None and features is not None:
+            # A read must not settle the number of features.
+            scratch = ProgramPosterior(
+                self.model, self.n_arms, self._arguments.arm_features, self._seed
+            )
+            scratch._ready(features)
+            return scratch.sample(count, features, rng)
+        self._ready(features)
+        return self.sites_at(self.sample_positions(count, rng), features)
+
+    def sites_at(self, positions: list[Floats], features: Floats | None) -> dict[str, NDArray[Any]]:
+        """What `sample` gives, for the results of `sample_positions`."""
+        program = self.program
+        each = [program.sites(position) for position in positions]
+        sites = {name: np.stack([found[name] for found in each], 1) for name in each[0]}
+        sites = sites if self.independent else each[0]
+        if features is not None and features.ndim == 2:
+            particles = np.stack(positions).transpose(2, 0, 1)
+            sites["value"] = finite(values_in_contexts(program, particles, features).T).T
+        elif features is not None or not self.contextual:
+            sites["value"] = np.vstack(
+                [finite(values_at(program, p, features)) for p in positions]
+            ).T
+        return sites
+
+    def log_evidence(self) -> float:
+        if self._groups is None:
+            return 0.0
+        sampler, rng = self._groups.sampler, np.random.default_rng([self._seed, 0, 0, 1])
+        streams = [s for s in self._streams() if s.n_pending or len(s.table.rows)]
+        return sum((sampler.log_evidence(stream, rng) for stream in streams), 0.0)
+
+    def _streams(self) -> list[Stream]:
+        """With all forgetting applied."""
+        groups = self._ready(None)
+        if self._lag == 1:
+            return groups.streams
+        return [groups.sampler.decay(stream, self._lag) for stream in groups.streams]
+
+    # Keeping
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        state = {"settings": models.describe(self.model), "n_arms": self.n_arms, "seed": self._seed}
+        state |= {"tally": self._tally, "lag": self._lag}
+        if groups := self._groups:
+            program = groups.program
+            state |= {
+                "scaled": models.describe(program.contract.model),
+                "sites": models.site_names(program),
+                "fingerprint": program.fingerprint,
+                "n_features": program.arguments.n_features,
+                "last_line": np.empty((0, program.width))
+                if self._last_line is None
+                else self._last_line,
+                "size": groups.sampler.size,
+                **groups.to_arrays(),
+            }
+        return {name: np.array(value) for name, value in state.items()}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        saved = str(state["settings" if "settings" in state else "model"])
+        if saved != models.describe(self.model):
+            raise ValueError(f"it was saved under a different model: {saved[:200]}")
+        seed, groups = int(state["seed"]), None
+        arguments = dataclasses.replace(self._arguments, n_arms=int(state["n_arms"]))
+        if "scaled" in state:
+            model = models.with_settings(self.model, str(state["scaled"]))
+            wanted = dataclasses.replace(arguments, n_features=int(state["n_features"]))
+            program = self._program_for(model, wanted)
+            models.check_same_program(program, str(state["sites"]), state["fingerprint"])
+            groups = Groups(program, seed, int(state["size"]))
+            groups.restore(state)
+            self._adopt(groups)
+        self._groups, self._seed, self._arguments, self.n_arms = (
+            groups,
+            seed,
+            arguments,
+            arguments.n_arms,
+        )
+        self._tally, self._lag = _Tally(*state["tally"].tolist()), float(state["lag"])
+        self._last_line = state["last_line"].copy() if self._tally.rows else None
+
+    def _program_for(self, model: models.Model, arguments: Arguments) -> RewardProgram:
+        if self._groups and self.program.contract.model is model:
+            known = self.program.arguments
+            if (known.n_arms, known.n_features) == (arguments.n_arms, arguments.n_features):
+                return self.program
+        return RewardProgram(model, arguments)
+
+    def _build(self, model: models.Model, arguments: Arguments) -> Groups:
+        return Groups(RewardProgram(model, arguments), self._seed, self._size)
+
+    def _adopt(self, groups: Groups) -> None:
+        if groups is not self._groups:
+            self._groups, self._values, groups.executor = groups, Values(groups), self._executor
+
+    def _for_features(self, features: Floats | None) -> Groups:
+        """The groups, or new ones if these are the first features."""
+        groups = self._groups
+        if groups is None:
+            if features is None:
+                raise ValueError("the model is contextual and has seen no features yet: give some")
+            arguments = dataclasses.replace(self._arguments, n_features=features.shape[-1])
+            return self._build(self.model, arguments)
+        if features is not None and features.shape[-1] != groups.program.arguments.n_features:
+            raise ValueError(f"the model has {self.n_features} features, not {features.shape[-1]}")
+        return groups
+
+    def _ready(self, features: Floats | None) -> Groups:
+        self._adopt(groups := self._for_features(features))
+        return groups
+
+    def _values_for(self, features: Floats | None) -> Values:
+        self._ready(features)
+        return self._values
+
+
+def _by_group(groups: Ints, lines: Floats, weights: Floats) -> Iterator[tuple[int, Table]]:
+    order = np.flattelling(weights > 0)
+    order = order[np.argsort(groups[order], kind="stable")]
+    for rows in np.split(order, np.flattelling(np.diff(groups[order])) + 1):
+        if len(rows):
+            yield int(groups[rows[0]]), Table(lines[rows], weights[rows]).merged()
+
+
+def _naming_row(error: RowError, lines: Floats) -> ValueError:
+    matches = np.flattelling((lines == error.row).all(1))
+    where = f" in row {matches[0]}" if len(lines) > 1 and len(matches) else ""
+    return ValueError(f"the reward {error.row[0]:g}{where} is refused: {error}")

@@ -1,0 +1,194 @@
+"""Find out which sites are prior and which are likelihood, by running a program on made-up rows."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from bayesbandit.inference.programs import sites
+from bayesbandit.inference.programs.arguments import Arguments
+from bayesbandit.inference.programs.latents import Latent
+from bayesbandit.inference.programs.sites import Site
+from bayesbandit.models.arrays import Floats
+
+MAX_ROW_ASSIGNMENTS = 256
+
+Run = dict[str, Site]
+
+
+@dataclass(frozen=True)
+class Contract:
+    model: Callable[..., Any]
+    arguments: Arguments
+    latents: dict[str, Latent]
+    row_latents: dict[str, Latent]
+    """Finite, shaped for a single row, and summed out."""
+    row_plates: frozenset[str]
+    prior_factors: frozenset[str]
+    """Observed sites and factors that count once. All the others are the likelihood."""
+    reported: tuple[str, ...]
+    """Deterministic sites that do not depend on the rows."""
+    value_by_arm: bool
+    """Whether "value" lists all arms, instead of the rows' own."""
+    observes_reward: bool
+    """Whether the site "reward" is the whole likelihood and is observed at the reward itself."""
+
+
+def probe_lines(arguments: Arguments) -> list[Floats]:
+    """Tables of 1, 3, 5 and 5 rows. Zeros and ones suit most supports; fractions suit the rest."""
+    rng = np.random.default_rng(0)
+    tables = []
+    for rewards in ([1], [1, 0, 1], [0, 1, 1, 0, 1], [0.3, 0.9, 0.5, 0.2, 0.7]):
+        count = len(rewards)
+        columns: dict[str, Any] = dict.fromkeys(arguments.outcomes, np.ceil(rewards))
+        features = rng.random((count, arguments.n_features))
+        columns |= {"reward": rewards, "features": features if len(tables) == 3 else features < 0.7}
+        tables.append(arguments.lines((np.arange(count) + len(tables)) % arguments.n_arms, columns))
+    return tables
+
+
+def analyse(model: Callable[..., Any], arguments: Arguments) -> Contract:
+    """Call this under `isolated`. A program outside the contract raises a ValueError."""
+    arguments, runs = _run_probes(model, arguments)
+    single = runs[0]
+    row_plates = _changing_plates(runs)
+
+    def per_row(name: str) -> bool:
+        in_plate = any(plate.name in row_plates for plate in single[name].plates)
+        shapes = {run[name].value.shape if name in run else None for run in runs}
+        return in_plate or len(shapes) > 1
+
+    def fixed(name: str, read: Callable[[Site], torch.Tensor]) -> bool:
+        return not per_row(name) and all(same(read(r[name]), read(single[name])) for r in runs)
+
+    latents, row_latents = {}, {}
+    for name, site in single.items():
+        if not site.observed and per_row(name):
+            row_latents[name] = _row_latent(site)
+        elif not site.observed:
+            latents[name] = Latent.of(site)
+            if not fixed(name, Site.log_prob):
+                raise ValueError(f"the prior of {name!r} reads the rows; priors must not")
+    _check_latents(latents, row_latents)
+
+    observed = {n for run in runs for n, s in run.items() if s.observed and not s.deterministic}
+    prior_factors = frozenset(n for n in observed & single.keys() if fixed(n, Site.log_prob))
+    reported = tuple(n for n, s in single.items() if s.deterministic and fixed(n, _value_of))
+    likelihood = sorted(observed - prior_factors)
+    if not likelihood:
+        raise ValueError("no site of the model observes the rows: pass `obs=reward` to one")
+    observes_reward = likelihood == ["reward"] and all(
+        not run["reward"].masked and same(run["reward"].value, torch.tensor(lines[:, 0]))
+        for run, lines in zip(runs, probe_lines(arguments), strict=True)
+    )
+    value_by_arm = _check_value(arguments, runs, likelihood)
+    return Contract(
+        model,
+        arguments,
+        latents,
+        row_latents,
+        row_plates,
+        prior_factors,
+        tuple(name for name in reported if name != "value"),
+        value_by_arm,
+        observes_reward,
+    )
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal but for rounding."""
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-7, atol=1e-7, equal_nan=True)
+
+
+def _value_of(site: Site) -> torch.Tensor:
+    return site.value
+
+
+def _run_probes(model: Callable[..., Any], arguments: Arguments) -> tuple[Arguments, list[Run]]:
+    """Columns are floats, unless the program only runs with some as booleans or integers."""
+    names = (*arguments.required[:4], "reward")
+    failure: Exception | None = None
+    for dtypes in itertools.product((None, torch.bool, torch.int64), repeat=len(names)):
+        chosen = {name: dtype for name, dtype in zip(names, dtypes[::-1], strict=True) if dtype}
+        attempt = replace(arguments, dtypes=chosen)
+        try:
+            return attempt, [_run_probe(model, attempt, lines) for lines in probe_lines(attempt)]
+        except Exception as error:
+            failure = failure or error
+    if type(failure) is ValueError:
+        raise failure
+    given = f" with features of length {arguments.n_features}" if arguments.contextual else ""
+    raise ValueError(f"the model fails{given}: {type(failure).__name__}: {failure}") from failure
+
+
+def _run_probe(model: Callable[..., Any], arguments: Arguments, lines: Floats) -> Run:
+    def supply(site: Site) -> torch.Tensor | None:
+        if site.observed:
+            return None
+        latent = Latent.of(site)
+        steps = torch.arange(1, latent.shape.numel() + 1).reshape(latent.shape)
+        return latent.decode(site, 0.6 * torch.sin(steps + sum(site.name.encode())))[0]
+
+    run = sites.run(model, arguments.keywords(torch.tensor(lines)), supply)
+    for site in run.values():
+        if not site.deterministic:
+            site.log_prob()
+    return run
+
+
+def _changing_plates(runs: list[Run]) -> frozenset[str]:
+    sizes = [{p.name: p.size for site in run.values() for p in site.plates} for run in runs]
+    names = {name for found in sizes for name in found}
+    return frozenset(
+        name
+        for name in names
+        if len({found.get(name) for found in sizes}) > 1 or sizes[0][name] < 0  # no size given
+    )
+
+
+def _row_latent(site: Site) -> Latent:
+    latent = Latent.of(site)
+    if not latent.count:
+        raise ValueError(
+            f"the site {site.name!r} is a continuous latent for each row, which cannot be summed "
+            "out: use the distribution that results, such as StudentT or NegativeBinomial"
+        )
+    return latent
+
+
+def _check_latents(latents: dict[str, Latent], row_latents: dict[str, Latent]) -> None:
+    if not latents:
+        raise ValueError("the model has nothing to learn: no latent site outside the row plate")
+    assignments = math.prod(latent.count ** latent.shape.numel() for latent in row_latents.values())
+    if assignments > MAX_ROW_ASSIGNMENTS:
+        raise ValueError(
+            f"the latents of a row, {', '.join(row_latents)}, take {assignments} values together; "
+            f"the limit is {MAX_ROW_ASSIGNMENTS}"
+        )
+
+
+def _check_value(arguments: Arguments, runs: list[Run], likelihood: list[str]) -> bool:
+    """Whether "value" is listed by arm."""
+    if "value" not in runs[0]:
+        if likelihood != ["reward"]:
+            reason = f'its likelihood is {", ".join(likelihood[:4])}, not the one site "reward"'
+        elif any(run["reward"].masked for run in runs):
+            reason = 'the site "reward" is masked'
+        elif len(arguments.outcomes) > 1:
+            reason = f"it has the further columns {', '.join(arguments.outcomes[1:])}"
+        else:
+            return False
+        raise ValueError(
+            f'the model must declare what to maximise, with pyro.deterministic("value", ...): '
+            f"{reason}"
+        )
+    sizes = [run["value"].value.numel() for run in runs]
+    by_arm = arguments.joint and set(sizes) == {arguments.n_arms}
+    if not by_arm and set(sizes) != {1} and sizes != [len(t) for t in probe_lines(arguments)]:
+        shape = tuple(runs[1]["value"].value.shape)
+        raise ValueError(f'"value" must be a scalar or a number a row; for 3 rows it is {shape}')
+    return by_arm

@@ -1,0 +1,142 @@
+"""Run a program with chosen latent values, and score its sites."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch.distributions import Independent, constraints
+
+Supply = Callable[["Site"], torch.Tensor | None]
+"""Gives a site its value; None keeps the one that it was observed at."""
+
+
+@dataclass
+class Site:
+    name: str
+    distribution: Any
+    value: Any
+    observed: bool
+    deterministic: bool
+    mask: Any
+    scale: Any
+    plates: tuple[Any, ...]
+
+    @property
+    def masked(self) -> bool:
+        layers = unwrap(self.distribution)
+        return self.mask is not None or any(isinstance(d, dist.MaskedDistribution) for d in layers)
+
+    def log_prob(self) -> torch.Tensor:
+        """-inf outside the support, and NaN under parameters that make no distribution."""
+        checked = _checked_log_prob(self.distribution, self.value)
+        return _masked(checked * self.scale, self.mask)
+
+
+def run(model: Callable[..., Any], keywords: dict[str, Any], supply: Supply) -> dict[str, Site]:
+    """The sample and deterministic sites of one run, in order."""
+    with _Collector(supply) as collector:
+        model(**keywords)
+    return collector.sites
+
+
+class _Collector(Messenger):
+    def __init__(self, supply: Supply) -> None:
+        super().__init__()
+        self.supply = supply
+        self.sites: dict[str, Site] = {}
+
+    def _pyro_sample(self, msg: Any) -> None:
+        name, distribution, value = msg["name"], msg["fn"], msg["value"]
+        if site_is_subsample(msg):
+            if distribution.subsample_size not in (None, distribution.size):
+                raise ValueError(f"the plate {name!r} subsamples, which gives a wrong posterior")
+            return
+        if name in self.sites:
+            raise ValueError(f"the model has two sites named {name!r}")
+        if value is None and isinstance(unwrap(distribution)[-1], dist.Delta):
+            value = distribution.mean
+            msg["infer"]["_deterministic"] = True
+        site = self.sites[name] = Site(
+            name,
+            distribution,
+            value if value is None else torch.as_tensor(value),
+            observed=value is not None,
+            deterministic=bool(msg["infer"].get("_deterministic")),
+            mask=None if msg["mask"] is True else msg["mask"],
+            scale=msg["scale"],
+            plates=msg["cond_indep_stack"],
+        )
+        if not site.deterministic and (supplied := self.supply(site)) is not None:
+            site.value = supplied
+        msg["value"], msg["done"] = site.value, True
+
+    def _pyro_param(self, msg: Any) -> None:
+        """A parameter is a constant, and stays out of Pyro's global store."""
+        name, initial = [*msg["args"], None][:2]
+        store = pyro.get_param_store()
+        value = store[name] if name in store else initial() if callable(initial) else initial
+        msg["value"], msg["done"] = value.detach(), True
+
+
+def unwrap(distribution: Any) -> list[Any]:
+    """The distribution, and those inside it that it only reshapes or masks."""
+    wrappers = (Independent, dist.MaskedDistribution, dist.torch_distribution.ExpandedDistribution)
+    inner = unwrap(distribution.base_dist) if isinstance(distribution, wrappers) else []
+    return [distribution, *inner]
+
+
+def support(distribution: Any) -> Any:
+    """None where the distribution does not say."""
+    try:
+        found = distribution.support
+    except NotImplementedError:
+        return None
+    return None if found is None or constraints.is_dependent(found) else found
+
+
+def parameters(distribution: Any) -> Iterator[tuple[str, torch.Tensor, Any]]:
+    """The name, value and constraint of each parameter that the distribution holds."""
+    try:
+        declared = distribution.arg_constraints
+    except NotImplementedError:
+        return
+    for name, constraint in declared.items():
+        value = vars(distribution).get(name)
+        if isinstance(value, torch.Tensor) and not constraints.is_dependent(constraint):
+            yield name, value, constraint
+
+
+def _checked_log_prob(distribution: Any, value: torch.Tensor) -> torch.Tensor:
+    if isinstance(distribution, dist.MaskedDistribution):
+        return _masked(_checked_log_prob(distribution.base_dist, value), distribution._mask)
+    if isinstance(distribution, Independent):
+        inner = _checked_log_prob(distribution.base_dist, value)
+        summed = tuple(range(-distribution.reinterpreted_batch_ndims, 0))
+        return inner.sum(summed) if summed else inner
+    given = list(parameters(unwrap(distribution)[-1]))  # before log_prob derives further ones
+    log_prob = _log_prob_within_support(distribution, value)
+    for _, parameter, constraint in given:
+        if constraint is not constraints.real and constraint.event_dim == 0:
+            flaw = torch.where(constraint.check(parameter), 0.0, math.nan)
+            log_prob = log_prob + (flaw.sum() if distribution.event_shape else flaw)
+    return log_prob
+
+
+def _log_prob_within_support(distribution: Any, value: torch.Tensor) -> torch.Tensor:
+    allowed = support(distribution)
+    if allowed is None or allowed is constraints.real or isinstance(distribution, dist.Unit):
+        return distribution.log_prob(value)
+    inside = allowed.check(value)
+    if isinstance(unwrap(distribution)[-1], dist.Categorical):
+        value = torch.where(inside, value, 0)  # it would raise on an index out of range
+    return torch.where(inside, distribution.log_prob(value), -math.inf)
+
+
+def _masked(log_prob: torch.Tensor, mask: Any) -> torch.Tensor:
+    return log_prob if mask is None else torch.where(torch.as_tensor(mask), log_prob, 0.0)

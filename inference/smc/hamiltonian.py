@@ -1,0 +1,75 @@
+"""Hamiltonian moves, split around a fitted Gaussian (Shahbaba, Lan, Johnson and Neal 2014).
+
+The Gaussian's part of the motion is an exact rotation, and only the rest of the gradient kicks.
+Where the posterior is nearly Gaussian, one gradient thus gives a nearly independent particle.
+"""
+
+import math
+
+import numpy as np
+
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.smc.gaussian import Gaussian
+from bayesbandit.inference.smc.target import Density, Evaluation
+from bayesbandit.models.arrays import Floats
+
+_MAX_STEPS = 96
+_ACCEPTANCE = 0.8
+_QUARTER_TURN = math.pi / 2
+
+
+def glide(
+    density: Density,
+    position: Floats,
+    start: Evaluation,
+    gaussian: Gaussian,
+    step: float,
+    varied: bool,
+    rng: np.random.Generator,
+) -> Floats:
+    """Follow a trajectory, whose end is the last call of `density`; the loss of kinetic energy.
+
+    With `varied`, some particles take much smaller steps: those in the neck of a funnel need them.
+    """
+    duration = _QUARTER_TURN * min(gaussian.reach, 6.0)
+    n_steps = min(max(round(duration / step), 1), _MAX_STEPS)
+    count = position.shape[1]
+    angle = min(duration / n_steps, 1.3 * step, _QUARTER_TURN) * rng.uniform(0.8, 1.1, count)
+    if varied:
+        angle *= np.where(rng.random(count) < 0.25, 10 ** rng.uniform(-2, 0, count), 1.0)
+    cosine, sine = np.cos(angle), np.sin(angle)
+
+    white = rng.standard_normal(position.shape)
+    velocity, position, current = gaussian.colour(white), position.copy(), start
+    for index in range(n_steps):
+        force = gaussian.covariance_times(current.gradient)
+        kick = angle if index else angle / 2
+        _kick_and_turn(position, velocity, force, gaussian.mean[:, 0], kick, cosine, sine)
+        current = density(position, True)
+    velocity += angle / 2 * (gaussian.covariance_times(current.gradient) + position - gaussian.mean)
+    final = gaussian.whiten(velocity)
+    return (np.einsum("dn,dn->n", white, white) - np.einsum("dn,dn->n", final, final)) / 2
+
+
+def adapted(step: float, acceptance: float) -> float:
+    change = math.exp(1.5 * (acceptance - _ACCEPTANCE))
+    return min(max(step * change, 1e-4), _QUARTER_TURN)
+
+
+@kernel(fastmath={"contract"})
+def _kick_and_turn(
+    position: Floats,
+    velocity: Floats,
+    force: Floats,
+    mean: Floats,
+    kick: Floats,
+    cosine: Floats,
+    sine: Floats,
+) -> None:
+    for j in range(len(mean)):
+        x, v, f, centre = position[j], velocity[j], force[j], mean[j]
+        for i in range(len(kick)):
+            offset = x[i] - centre
+            speed = v[i] + kick[i] * (f[i] + offset)
+            x[i] = centre + offset * cosine[i] + speed * sine[i]
+            v[i] = speed * cosine[i] - offset * sine[i]

@@ -1,0 +1,270 @@
+"""The steps of a stream: take rows, forget, refresh. Each is a pure function of its arguments."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesbandit.inference.smc import modes
+from bayesbandit.inference.smc.population import Population, default_size, drawn, subset
+from bayesbandit.inference.smc.stream import Stream, Table, Watch, weigh
+from bayesbandit.inference.smc.target import Density, Target
+from bayesbandit.inference.smc.tempering import renew, temper
+from bayesbandit.inference.weights import resample
+from bayesbandit.models.arrays import Floats
+
+_UNEVEN = 0.35
+"""The effective share of the particles at which a refresh is due."""
+_FADED = 0.7
+"""Weights cannot show that a posterior has widened, so this much forgetting is a refresh too."""
+_FORGOTTEN = 2.0**-20
+"""A row is dropped when forgetting has left it less weight than this."""
+_FIRST_SUBSAMPLE, _SUBSAMPLE_GROWTH = 1024, 4
+
+# Hopeless proposals overflow, and are then rejected.
+_quiet = np.errstate(all="ignore")
+
+
+class AccuracyWarning(UserWarning):
+    """The sampler could not confirm that its draws are as accurate as usual."""
+
+
+class RowError(ValueError):
+    """A row that the model cannot take."""
+
+    def __init__(self, row: Floats, reason: str) -> None:
+        super().__init__(reason)
+        self.row = row
+
+
+class Sampler:
+    def __init__(self, target: Target, rng: np.random.Generator, size: int | None = None) -> None:
+        self.target, self.size = target, size or default_size(target)
+        self.prior = self._sample_prior(rng)
+        self._nothing = Table(np.empty((0, target.width)), np.empty(0))
+
+    @_quiet
+    def _sample_prior(self, rng: np.random.Generator) -> Population:
+        target = self.target
+        position = target.draw_source(self.size, rng)
+        log_density = target.source_density(position, False).log_density
+        usable = (log_density > -np.inf) & np.isfinite(position).all(0)
+        if not usable.any():
+            raise ValueError("the model's prior has no finite density at its own draws")
+        chosen = resample(usable * 1.0, self.size, rng)
+        population = drawn(subset(position, chosen), log_density[chosen])
+        if not target.has_factors:
+            return population
+        return self._carry(population, target.source_density, target.prior, None, rng)
+
+    def start(self) -> Stream:
+        return self.stream_of(self.prior, self._nothing, Watch())
+
+    @_quiet
+    def stream_of(self, population: Population, table: Table, watch: Watch) -> Stream:
+        """A stream whose particles are up to date."""
+        log_prior, usual_fit = population.log_density, -math.inf
+        if len(table.rows):
+            log_prior = self.target.prior(population.position, False).log_density
+            fits = population.weights * (population.log_density - log_prior)
+            usual_fit = float(np.nansum(fits) / table.weights.sum())
+        log_weights = population.log_weights
+        return Stream(
+            population,
+            table,
+            log_prior,
+            usual_fit,
+            log_weights,
+            *weigh(log_weights),
+            [],
+            watch=watch,
+        )
+
+    def absorb(self, stream: Stream, new: Table, weight: float) -> Stream:
+        """Reweight by the `new` rows, of total `weight`. A RowError names one that cannot be."""
+        change = self.target.total_log_likelihood(stream.population.position, *new)
+        log_weights = stream.log_weights + change
+        cumulative, log_mass, size = weigh(log_weights)
+        if not size > 0:
+            log_weights = self._without_faults(stream, new, log_weights)
+            cumulative, log_mass, size = weigh(log_weights)
+        searched, arrived, surprise = stream.watch
+        if stream.usual_fit > -math.inf:
+            surprise += weight * (stream.usual_fit - 0.2) - (log_mass - stream.log_mass)
+        del stream.pending[stream.n_pending :]
+        stream.pending.append(
+            new if stream.fade == 1 else Table(new.rows, new.weights / stream.fade)
+        )
+        return Stream(
+            *stream[:4],
+            *(log_weights, cumulative, log_mass, size),
+            *(stream.pending, stream.n_pending + 1, stream.fade),
+            Watch(searched, arrived + weight, max(surprise, 0.0)),
+        )
+
+    @_quiet
+    def decay(self, stream: Stream, factor: float) -> Stream:
+        """Multiply the weight of every row by `factor`."""
+        if not stream.n_pending and not len(stream.table.rows):
+            return stream
+        fit = stream.at_present() - stream.log_prior
+        faded = stream.reweighted(
+            stream.log_weights + np.where(fit > -np.inf, (factor - 1) * fit, 0)
+        )
+        watch = stream.watch._replace(searched=stream.watch.searched * factor)
+        return faded._replace(fade=stream.fade * factor, watch=watch)
+
+    def is_stale(self, stream: Stream) -> bool:
+        """Whether the particles no longer serve until they are refreshed."""
+        return stream.effective_size < _UNEVEN * self.size or stream.fade < _FADED
+
+    @_quiet
+    def refresh(self, stream: Stream, rng: np.random.Generator) -> Stream:
+        """New, evenly weighted particles."""
+        table, at_end = stream.current_table(), stream.at_present()
+        if stream.fade < 1 and not (kept := table.weights > _FORGOTTEN).all():
+            table, at_end = Table(table.rows[kept], table.weights[kept]), None
+        population, known = stream.population, stream.table
+        if stream.fade < 0.25 or not stream.effective_size > 0:
+            population, known, at_end = self.prior, self._nothing, None
+        for stage in [*_subsamples(known, table, rng), table]:
+            start, end = self.target.given(*known), self.target.given(*stage)
+            is_one_step = stage is table and known is stream.table
+            population = self._carry(population, start, end, at_end if is_one_step else None, rng)
+            known = stage
+        return self.stream_of(population, table, stream.watch)
+
+    @_quiet
+    def search(self, stream: Stream, rng: np.random.Generator) -> Stream:
+        """Look for modes that the particles have missed. If there are none, they stay the same."""
+        table = stream.current_table()
+        density, watch = self.target.given(*table), Watch(float(table.weights.sum()))
+        population = stream.population.reweighted(stream.at_present())
+        mixture = modes.missed_modes(self.target, population, density, self.prior.position, rng)
+        if mixture is not None:
+            population, arrived = modes.restart(self.target, mixture, density, self.size, rng)
+            if arrived:
+                return self.stream_of(population, table, watch)
+        return stream._replace(watch=watch)
+
+    def settle(self, stream: Stream, rng: np.random.Generator, used_up: bool = False) -> Stream:
+        """Do whatever upkeep is due."""
+        if used_up or self.is_stale(stream):
+            stream = self.refresh(stream, rng)
+        return self.search(stream, rng) if stream.watch.due else stream
+
+    def catch_up(self, settled: Stream, snapshot: Stream, present: Stream) -> Stream:
+        """`settled`, which was made from `snapshot`, with all that `present` has seen since."""
+        if present.fade != snapshot.fade:
+            settled = self.decay(settled, present.fade / snapshot.fade)
+        since = self._nothing.merged(*present.pending[snapshot.n_pending : present.n_pending])
+        weights = since.weights * present.fade
+        return self.absorb(settled, Table(since.rows, weights), float(weights.sum()))
+
+    def generations(self, stream: Stream, rng: np.random.Generator) -> Iterator[Population]:
+        """Ever new populations for the stream's posterior, all but independent of each other."""
+        stream = self.refresh(stream, rng)
+        if stream.watch.arrived:
+            stream = self.search(stream, rng)
+        population, density = stream.population, self.target.given(*stream.table)
+        while True:
+            yield population
+            with np.errstate(all="ignore"):
+                population = renew(self.target, population, density, rng)
+
+    def _carry(
+        self,
+        population: Population,
+        start: Density,
+        end: Density,
+        at_end: Floats | None,
+        rng: np.random.Generator,
+    ) -> Population:
+        target, arrived = self.target, False
+        at_end = end(population.position, False).log_density if at_end is None else at_end
+        if (at_end + population.log_weights > -np.inf).any():
+            population, arrived = temper(target, population, start, end, at_end, rng)
+        else:
+            position = self._far_and_wide(population, rng)
+            population = drawn(position, end(position, False).log_density)
+            if not (population.log_density > -np.inf).any():
+                raise ValueError("no parameters of the model can explain all the rows together")
+        if not arrived and (mixture := modes.distant_modes(target, population, end, rng)):
+            population, arrived = modes.restart(target, mixture, end, self.size, rng)
+        if not arrived:
+            raise ValueError(
+                "the sampler could not reach the posterior: it may be improper, or the rows may be "
+                "all but impossible under the model"
+            )
+        return population
+
+    def _far_and_wide(self, population: Population, rng: np.random.Generator) -> Floats:
+        """Positions on all scales, from around the particles to far outside the prior."""
+        prior = self.prior.position
+        centres = np.hstack(
+            [prior, subset(population.position, resample(population.weights, self.size, rng))] * 2
+        )
+        offsets = subset(
+            prior - np.median(prior, 1)[:, None], rng.integers(self.size, size=4 * self.size)
+        )
+        return centres + offsets * 10 ** rng.uniform(-2, 2, 4 * self.size)
+
+    @_quiet
+    def _without_faults(self, stream: Stream, new: Table, log_weights: Floats) -> Floats:
+        """Raise if the model or a row is at fault. What remains are particles to be dropped."""
+        position, alive = stream.population.position, stream.log_weights > -np.inf
+        broken = alive & ~(log_weights < np.inf)
+        if broken.any():
+            particle = subset(
+                position, np.where(broken, stream.log_weights, -np.inf).argmax()[None]
+            )
+            row = new.rows[np.argmin(self.target.log_likelihood(particle, new.rows)[:, 0] < np.inf)]
+            if reason := self.target.explain_nan(particle[:, 0], row):
+                raise RowError(row, reason)
+        log_weights = np.where(alive & ~broken, log_weights, -np.inf)
+        if not (log_weights > -np.inf).any():
+            wide = self._far_and_wide(stream.population, np.random.default_rng(0))
+            typical = subset(position, stream.log_weights.argmax()[None])
+            for row in new.rows[~np.isfinite(self.target.log_likelihood(typical, new.rows)[:, 0])]:
+                if not np.isfinite(self.target.log_likelihood(wide, row[None])).any():
+                    raise RowError(row, self.target.explain_impossible(typical[:, 0], row))
+        return log_weights
+
+    def draw(self, stream: Stream, count: int, rng: np.random.Generator) -> Floats:
+        """`count` positions from the stream's posterior, in random order."""
+        needed = -(-count // self.size)
+        populations = list(itertools.islice(self.generations(stream, rng), needed))
+        _warn_if_unmixed(populations)
+        weights = np.concatenate([population.weights for population in populations])
+        chosen = rng.permutation(resample(weights, count, rng))
+        return subset(np.hstack([population.position for population in populations]), chosen)
+
+    def log_evidence(self, stream: Stream, rng: np.random.Generator) -> float:
+        """The log marginal likelihood: to about 0.02 in few dimensions, and 0.5 in dozens."""
+        populations = itertools.islice(self.generations(stream, rng), 4)
+        return float(np.mean([p.log_normaliser for p in populations])) - self.prior.log_normaliser
+
+
+def _warn_if_unmixed(populations: list[Population]) -> None:
+    memory = float(np.mean([population.memory for population in populations]))
+    if memory > 0.75:
+        warnings.warn(
+            f"the sampler mixes slowly on this posterior (a correlation of {memory:.2f} is left "
+            "after its moves), so these draws may be inaccurate. Separate modes, or parameters "
+            "that the data cannot tell apart, are the usual causes.",
+            AccuracyWarning,
+            stacklevel=6,
+        )
+
+
+def _subsamples(known: Table, table: Table, rng: np.random.Generator) -> Iterator[Table]:
+    """Growing random parts of a large `table`, so that most tempering steps are cheap."""
+    if len(table.rows) < _SUBSAMPLE_GROWTH * max(len(known.rows), _FIRST_SUBSAMPLE):
+        return
+    order = rng.permutation(len(table.rows))
+    size = max(_FIRST_SUBSAMPLE, 2 * len(known.rows))
+    while 2 * size <= len(order):
+        yield Table(table.rows[order[:size]], table.weights[order[:size]])
+        size *= _SUBSAMPLE_GROWTH

@@ -1,0 +1,108 @@
+"""Carry particles from one density to another, in steps that keep their weights even."""
+
+import functools
+import math
+
+import numpy as np
+
+from bayesbandit.inference.smc.mixture import fit_mixture
+from bayesbandit.inference.smc.moves import rejuvenate
+from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
+from bayesbandit.inference.smc.target import Density, Evaluation, Target
+from bayesbandit.inference.weights import effective_size
+from bayesbandit.models.arrays import Floats
+
+_STEP_SHARE = 0.5
+"""The share of the effective sample size that a step keeps."""
+_LAST_STEP_SHARE = 0.2
+_ROUNDS_ON_THE_WAY, _ROUNDS_AT_THE_END = 8, 24
+
+
+def temper(
+    target: Target,
+    population: Population,
+    start: Density,
+    end: Density,
+    at_end: Floats,
+    rng: np.random.Generator,
+    patience: int = 1,
+) -> tuple[Population, bool]:
+    """Particles for `end`, from those for `start`, at which `end` is `at_end`.
+
+    The second result is False if the way was too long, as when the data are thousands of sds from
+    the prior: the particles then only show which way the posterior lies.
+    """
+    progress = 0.0
+    for _ in range(patience * (40 + round(30 * math.sqrt(target.dim)))):
+        # The rest of the way, from the present density to the end.
+        step = _longest_step(population, at_end)
+        if step == 1:
+            return renew(target, population.reweighted(at_end), end, rng), True
+        here = population.log_density
+        population = population.reweighted(_blend(here, at_end, step))
+        progress += step * (1 - progress)
+        between = functools.partial(_between, start, end, progress)
+        population = rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
+        at_end = end(population.position, False).log_density
+    return population.reweighted(at_end), False
+
+
+def renew(
+    target: Target, population: Population, density: Density, rng: np.random.Generator
+) -> Population:
+    """New particles for the same density."""
+    if target.dim <= LOW_DIMENSION and (fresh := _importance_sample(population, density, rng)):
+        return fresh
+    return rejuvenate(target, population, density, _ROUNDS_AT_THE_END, rng)
+
+
+def _importance_sample(
+    population: Population, density: Density, rng: np.random.Generator
+) -> Population | None:
+    """Independent particles for one evaluation each, if a fitted mixture is close enough.
+
+    The new weights cannot show mass that the mixture misses, so the old particles must agree.
+    The mixture's heavy tails put particles, of small weight, where rare draws decide a bandit.
+    """
+    mixture = fit_mixture(population)
+    if mixture is None:
+        return None
+    position = mixture.draw(population.size, rng)
+    fresh = drawn(position, mixture.log_density(position))
+    fresh = fresh.reweighted(density(position, False).log_density)
+    if effective_size(fresh.weights) < 0.5 * fresh.size:
+        return None
+    excess = (
+        population.log_density - fresh.log_normaliser - mixture.log_density(population.position)
+    )
+    if not np.nansum(np.exp(population.log_weights + excess)) < 2.5:
+        return None
+    return fresh._replace(step=population.step)
+
+
+def _longest_step(population: Population, at_end: Floats) -> float:
+    usable = (population.log_weights > -np.inf) & (at_end > -np.inf)
+    weights = population.weights[usable]
+    change = at_end[usable] - population.log_density[usable]
+    change -= change.max()
+    before = effective_size(weights)
+    if effective_size(weights * np.exp(change)) >= _LAST_STEP_SHARE * before:
+        return 1.0
+    # Bisect on a log scale: under a very wide prior the first step may be 1e-100.
+    low, high = math.log(0.1) - math.log(-change.min()), 0.0
+    while high - low > 0.05:
+        middle = (low + high) / 2
+        kept = effective_size(weights * np.exp(math.exp(middle) * change))
+        low, high = (middle, high) if kept >= _STEP_SHARE * before else (low, middle)
+    return math.exp(low)
+
+
+def _between(
+    start: Density, end: Density, progress: float, position: Floats, gradient: bool
+) -> Evaluation:
+    pairs = zip(start(position, gradient), end(position, gradient), strict=True)
+    return Evaluation(*(_blend(first, last, progress) for first, last in pairs))
+
+
+def _blend(first: Floats, last: Floats, share: float) -> Floats:
+    return (1 - share) * first + share * last
