@@ -1,0 +1,116 @@
+"""The Gittins index of one arm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.clock import Clock
+from bayesbandit.gittins.accuracy import Indices, check_discount, check_tolerance
+from bayesbandit.gittins.bernoulli import bernoulli_indices
+from bayesbandit.gittins.markov import MarkovArm
+from bayesbandit.gittins.normal import normal_bonuses
+from bayesbandit.gittins.poisson import poisson_indices
+from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.closed_forms.beta import BetaPosterior
+from bayesbandit.inference.closed_forms.gamma import GammaPosterior
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.learner import Learner
+from bayesbandit.values import listed, numbers, whole
+
+
+@dataclass(frozen=True)
+class GittinsIndex:
+    """The sure reward per step that is worth as much as the arm; the truth is within `error`.
+
+    From particles, `error` is a 99.9% interval plus an allowance for the method's biases.
+    """
+
+    value: float
+    error: float
+    mean: float
+    """The expected reward of the next pull. The rest of the index is the worth of learning."""
+    method: str
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def gittins_index(
+    model: Callable[..., Any] | MarkovArm,
+    rewards: Any = (),
+    *,
+    discount: float,
+    tolerance: float | None = None,
+    seed: int = 0,
+    state: int | None = None,
+    **columns: Any,
+) -> GittinsIndex:
+    """The index of an arm under `model` that has paid `rewards`, or of a `MarkovArm` in `state`.
+
+    `tolerance` is the error to aim for, in the rewards' units. By default that is 0.01% of what
+    learning can still change under a closed form, and 0.04 posterior sd for any other program.
+    The model's columns and `weight` go by keyword, as in `Bandit.observe`.
+    """
+    check_tolerance(tolerance)
+    rewards = numbers(rewards, "the reward")
+    if isinstance(model, MarkovArm):
+        if len(rewards) or columns:
+            raise ValueError("a MarkovArm takes its state, as state=, and no rewards")
+        return _markov_index(model, state, discount)
+    if state is not None:
+        raise ValueError("state is only for a MarkovArm: other models take their rewards")
+    check_discount(discount)
+    learner = Learner(model, 1, None, Clock.of(None), whole(seed, "seed", 0))
+    check_separable(learner.posterior)
+    if len(rewards):
+        learner.add(np.zeros(len(rewards), np.int64), {"reward": rewards}, columns)
+    if isinstance(learner.posterior, ClosedForm):
+        value, error = _closed_form_indices(learner.posterior, float(discount), tolerance)
+        mean = float(learner.posterior.mean_values(None)[0])
+        return GittinsIndex(float(value[0]), float(error[0]), mean, "dynamic programming")
+    from bayesbandit.gittins.programs import program_index
+
+    return GittinsIndex(*program_index(learner, float(discount), tolerance))
+
+
+def check_separable(posterior: Posterior) -> None:
+    """Refuse a model for which Gittins indices mean nothing."""
+    if posterior.contextual:
+        raise ValueError(
+            "Gittins indices do not apply to a contextual model: the theorem needs independent "
+            "arms that change only when pulled, and here their values change with the features. "
+            "Use Thompson, BayesUCB or InformationDirected"
+        )
+    if not posterior.independent:
+        raise ValueError(
+            "Gittins indices do not apply to a joint model (one that takes `arm`): the theorem "
+            "needs independent arms, and here one arm's rewards teach about the others. "
+            "Use Thompson, BayesUCB or InformationDirected"
+        )
+    if posterior.columns:
+        raise ValueError(
+            "a Gittins index looks ahead to future rows, and the model does not say what their "
+            f"column {listed(posterior.columns)} will be: give that argument a default"
+        )
+
+
+def _markov_index(arm: MarkovArm, state: int | None, discount: float) -> GittinsIndex:
+    states = len(arm.rewards)
+    if (state := whole(0 if state is None else state, "state", 0)) >= states:
+        raise ValueError(f"the arm's states are 0 to {states - 1}, not {state}")
+    rounding = float(8 * states * np.spacing(np.abs(arm.rewards).max()))
+    value = float(arm.indices(discount)[state])
+    return GittinsIndex(value, rounding, float(arm.rewards[state]), "state elimination")
+
+
+def _closed_form_indices(posterior: Any, discount: float, tolerance: float | None) -> Indices:
+    if isinstance(posterior, BetaPosterior):
+        return bernoulli_indices(*posterior.parameters(), discount, tolerance)
+    if isinstance(posterior, GammaPosterior):
+        shape, rate = posterior.parameters()
+        return poisson_indices(shape, rate, discount, tolerance)
+    loc, strength, freedom, noise = posterior.parameters()[:, 0]
+    bonus, error = normal_bonuses(strength, freedom, 1, discount, tolerance, noise)
+    return Indices(loc + bonus, error + np.spacing(abs(loc)))

@@ -1,0 +1,106 @@
+"""Indices from particles: a quick one to decide on, and a careful one with an error."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bayesbandit.gittins import stopping
+from bayesbandit.gittins.finite_arm import Particles, discretise, mean_and_sd
+from bayesbandit.gittins.outcome_counts import recursion_cost, recursive_index
+
+BATCH_SIZE = 4096
+"""The particles that `careful_index` expects in a batch."""
+DEFAULT_ERROR = 0.04
+"""In posterior sds."""
+_FEWEST_BATCHES, _MOST_BATCHES = 8, 256
+_COVERAGE = 0.999
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+    mean: float
+    method: str
+
+
+class _Batch(NamedTuple):
+    mean: float
+    sd: float
+    value: float
+    time: float = 1.0
+    optimism: float = 0.0
+    """What the stopping rule promised beyond what it then earned."""
+    simulated: bool = False
+
+
+def quick_index(particles: Particles, discount: float, rng: np.random.Generator) -> float:
+    """In a millisecond or two, and about as exact as the mean of the particles is."""
+    mean, sd = mean_and_sd(particles)
+    if sd == 0 or discount == 0:
+        return mean
+    horizon = _horizon(discount, 0.08)
+    arm = discretise(particles, max(2048, 8 * horizon), 40, rng).thinned(128, rng)
+    if arm.chances.shape[1] == 1:
+        return mean
+    if recursion_cost(arm, horizon) < 2e6:
+        return mean + sd * recursive_index(arm, discount, horizon)[0]
+    paths = stopping.simulate_paths(arm, arm, 512, stopping.checkpoints(horizon, 1.25), rng)
+    return mean + sd * stopping.fit_rule(paths, discount).retirement
+
+
+def careful_index(
+    draw: Callable[[], Particles],
+    discount: float,
+    tolerance: float | None,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Pool independent batches of particles from `draw` until their spread allows `tolerance`."""
+    batches = [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
+    while True:
+        estimate, sd, floor = _pool(batches)
+        wanted = DEFAULT_ERROR * sd if tolerance is None else tolerance
+        # More batches cannot remove a bias, so they stop once it is most of the error.
+        if estimate.error <= max(wanted, 1.5 * floor) or len(batches) >= _MOST_BATCHES:
+            return estimate
+        batches += [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
+
+
+def _horizon(discount: float, remaining: float) -> int:
+    return max(math.ceil(math.log(remaining) / math.log(discount)), 2)
+
+
+def _solve(particles: Particles, discount: float, rng: np.random.Generator) -> _Batch:
+    mean, sd = mean_and_sd(particles)
+    if sd == 0 or discount == 0:
+        return _Batch(mean, sd, mean)
+    horizon = _horizon(discount, 0.02)
+    arm = discretise(particles, max(32768, 40 * horizon), 96, rng)
+    if arm.chances.shape[1] == 1:
+        return _Batch(mean, sd, mean)
+    if recursion_cost(thin := arm.thinned(1024, rng), horizon) < 3e8:
+        index, time = recursive_index(thin, discount, horizon)
+        return _Batch(mean, sd, mean + sd * index, time)
+    tracked, times = arm.thinned(256, rng), stopping.checkpoints(horizon, 1.08)
+    rule = stopping.fit_rule(stopping.simulate_paths(tracked, tracked, 2048, times, rng), discount)
+    paths = stopping.simulate_paths(arm, tracked, 3072, times, rng)
+    index, time = stopping.score_rule(rule, paths, discount)
+    return _Batch(mean, sd, mean + sd * index, time, sd * (rule.retirement - index), True)
+
+
+def _pool(batches: list[_Batch]) -> tuple[Estimate, float, float]:
+    """The estimate, the posterior sd, and the part of the error that is allowed for biases."""
+    means, sds, indices, times, optimism, simulated = np.array(batches).T
+    # An index is a ratio of reward to time: numerators and denominators are pooled apart.
+    shares = times / times.sum()
+    value, mean, count = shares @ indices, means.mean(), len(batches)
+    standard_error = np.linalg.norm(shares * (indices - value)) * math.sqrt(count / (count - 1))
+    sd = math.sqrt(np.mean(sds**2) + means.var())
+    # The horizon, the cells and the checkpoints each cost a share of what learning is worth.
+    floor = (0.006 if simulated.any() else 0.002) * (sd + abs(value - mean))
+    floor += max(shares @ optimism, 0.0)
+    error = stdtrit(count - 1, (1 + _COVERAGE) / 2) * standard_error + floor
+    method = "simulated stopping" if simulated.any() else "outcome counts"
+    return Estimate(float(max(value, mean)), float(error), float(mean), method), sd, float(floor)

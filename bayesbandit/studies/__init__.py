@@ -1,0 +1,5 @@
+"""Regret studies: policies compared over many seeded runs in a simulated environment."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

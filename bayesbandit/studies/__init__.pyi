@@ -1,0 +1,10 @@
+from .environment import Environment as Environment
+from .environment import World as World
+from .fixed_arms import BernoulliArms as BernoulliArms
+from .fixed_arms import NormalArms as NormalArms
+from .fixed_arms import PoissonArms as PoissonArms
+from .function_arms import FunctionArms as FunctionArms
+from .labelled_table import LabelledTable as LabelledTable
+from .prior_arms import PriorArms as PriorArms
+from .simulation import simulate as simulate
+from .study import Study as Study

@@ -1,0 +1,151 @@
+"""Run a study. Blocks of runs are seeded by their place alone, so who plays them changes nothing.
+
+Every policy gets the same arms, contexts and reward streams, which makes the differences between
+policies less noisy than their standard errors suggest.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.spread import Report, spread
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.policies.policy import Policy
+from bayesbandit.policies.thompson import Thompson
+from bayesbandit.studies.environment import Environment, Model
+from bayesbandit.studies.fixed_arms import BernoulliArms
+from bayesbandit.studies.players import Live, SideBySide, plays_side_by_side
+from bayesbandit.studies.prior_arms import PriorArms
+from bayesbandit.studies.study import MEASURES, Study, Tally
+from bayesbandit.values import number, whole
+
+MAX_RUNS = 10**6
+_BLOCK_RUNS = 500
+_POINTS = 100  # recorded at equal distances, and as many again at equal ratios
+REGRET, DISCOUNTED_REGRET, REWARD, DISCOUNTED_REWARD, SIMPLE_REGRET = range(len(MEASURES))
+
+
+class _Block(NamedTuple):
+    environment: Environment
+    model: Model
+    policy: Policy
+    runs: int
+    recorded: Ints
+    discount: float
+    seed: tuple[int, int]
+
+
+def simulate(
+    environment: Environment | int | Iterable[float],
+    policies: Policy | Iterable[Policy] | Mapping[str, Policy] | None = None,
+    model: Model | None = None,
+    *,
+    steps: int = 1000,
+    runs: int = 100,
+    discount: float = 0.99,
+    seed: int | None = 0,
+    jobs: Any = None,
+    progress: bool | None = None,
+) -> Study:
+    """Play each policy for `runs` runs of `steps` steps, with `model` as what it believes.
+
+    In place of an environment, a list of means is `BernoulliArms` and a count is `PriorArms`.
+    `discount` affects only the discounted columns. `jobs` is a number of processes or a Dask
+    client.
+    """
+    environment, named = _as_environment(environment), _named(policies)
+    model = environment.default_model() if model is None else model
+    steps, discount = whole(steps, "steps", 1), number(discount, "discount")
+    if whole(runs, "runs", 1) > MAX_RUNS:
+        raise ValueError(f"runs is {runs:,}, and the limit is {MAX_RUNS:,}")
+    if not 0 <= discount <= 1:
+        raise ValueError(f"discount must be from 0 to 1, not {discount:g}")
+    entropy: Any = np.random.SeedSequence().entropy if seed is None else whole(seed, "seed", 0)
+    for policy in named.values():  # fail before the first policy has spent its time
+        Live(model, policy, environment, np.random.default_rng(0))
+
+    points = np.r_[np.linspace(0, steps, _POINTS + 1), np.geomspace(1, steps, _POINTS)]
+    recorded = np.unique(np.ceil(points.round(6)).clip(1).astype(np.int64))
+    size = _BLOCK_RUNS if plays_side_by_side(model, environment) else 1
+    blocks = [
+        _Block(environment, model, policy, min(size, runs - at), recorded, discount, (entropy, at))
+        for policy in named.values()
+        for at in range(0, runs, size)
+    ]
+    played = spread(_play, blocks, jobs, progress, "simulating")
+    each = len(blocks) // len(named)
+    results = {name: played[at * each : (at + 1) * each] for at, name in enumerate(named)}
+    return Study.of(results, recorded, discount, environment.lai_robbins())
+
+
+def _as_environment(given: Any) -> Environment:
+    if isinstance(given, Environment):
+        return given
+    if callable(given):
+        raise ValueError("regret needs the arms' true means: pass FunctionArms(function, means)")
+    return BernoulliArms(given) if isinstance(given, Iterable) else PriorArms(given)
+
+
+def _named(policies: Any) -> dict[str, Policy]:
+    if isinstance(policies, Mapping):
+        named = {str(name): policy for name, policy in policies.items()}
+    else:
+        many = isinstance(policies, Iterable) and not isinstance(policies, str)
+        policies = list(policies) if many else [Thompson() if policies is None else policies]
+        named = {_name(policy): policy for policy in policies}
+    if len(named) != len(policies):
+        raise ValueError("two policies have the same name: pass a dict of names to policies")
+    if not named:
+        raise ValueError("there must be at least one policy")
+    return named
+
+
+def _name(policy: Any) -> str:
+    """The class, with the settings that are not its defaults."""
+    settings = [
+        f"{field.name}={getattr(value, '__name__', value)}"
+        for field in (dataclasses.fields(policy) if dataclasses.is_dataclass(policy) else ())
+        if not np.array_equal(value := getattr(policy, field.name), field.default)  # type: ignore[arg-type]
+    ]
+    return type(policy).__name__ + (f"({', '.join(settings)})" if settings else "")
+
+
+def _play(block: _Block, report: Report) -> Tally:
+    environment, model, policy, runs, recorded, discount, seed = block
+    world_rng, rng = np.random.default_rng(seed).spawn(2)
+    world = environment.start(model, runs, world_rng)
+    player = (
+        SideBySide(model, policy, environment.n_arms, runs, rng)
+        if plays_side_by_side(model, environment)
+        else Live(model, policy, environment, rng)
+    )
+    totals, records = np.zeros((len(MEASURES), runs)), []
+    totals[SIMPLE_REGRET] = np.nan
+    for first, last in zip(np.r_[0, recorded[:-1]].tolist(), recorded.tolist(), strict=True):
+        for step in range(first, last):
+            arms = player.choose(world.next_features())
+            _tally(world.means, arms, discount**step, totals)
+            player.learn(arms, world.pull(arms))
+        if not (environment.contextual or player.posterior.contextual):
+            believed = player.posterior.mean_values(None).reshape(runs, -1)
+            favourites = believed == believed.max(axis=1, keepdims=True)
+            earned = world.means.mean(axis=1, where=favourites)
+            totals[SIMPLE_REGRET] = world.means.max(axis=1) - earned
+        records.append(totals.copy())
+        report(last / recorded[-1])
+    return Tally.of(np.array(records))
+
+
+@kernel
+def _tally(means: Floats, arms: Ints, weight: float, totals: Floats) -> None:
+    for run, arm in enumerate(arms):
+        earned = highest = means[run, arm]
+        for other in range(means.shape[1]):
+            highest = max(highest, means[run, other])
+        totals[REGRET, run] += highest - earned
+        totals[DISCOUNTED_REGRET, run] += weight * (highest - earned)
+        totals[REWARD, run] += earned
+        totals[DISCOUNTED_REWARD, run] += weight * earned

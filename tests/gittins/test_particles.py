@@ -1,0 +1,98 @@
+"""The particle methods on exact draws, apart from any inference."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesbandit import gittins_index
+from bayesbandit.gittins import stopping
+from bayesbandit.gittins.finite_arm import FiniteArm, Particles, mean_and_sd
+from bayesbandit.gittins.outcome_counts import recursive_index
+from bayesbandit.gittins.particles import BATCH_SIZE, careful_index, quick_index
+from bayesbandit.models import BetaBernoulli, GammaPoisson, Normal
+from tests.gittins import oracles
+
+
+def particles_of(family, rng, values, *parameters, weights=None):
+    log_chance = getattr(family, "logpmf", None) or family.logpdf
+    return Particles(
+        np.ones(len(values)) if weights is None else weights,
+        values,
+        lambda rewards: log_chance(rewards, *(p[:, None] for p in parameters)),
+        lambda chosen: 1.0 * family.rvs(*(p[chosen] for p in parameters), random_state=rng),
+    )
+
+
+def unknown_noise(rng, count):
+    noise = np.sqrt(11 / rng.chisquare(11, count))
+    loc = noise * rng.normal(size=count) / np.sqrt(8.25)
+    return particles_of(stats.norm, rng, loc, loc, noise)
+
+
+def counts(rng, count):
+    rate = rng.gamma(9, 1 / 3, count)
+    return particles_of(stats.poisson, rng, rate, rate)
+
+
+def weighted_rates(rng, count):
+    rate = rng.random(count)
+    return particles_of(stats.bernoulli, rng, rate, rate, weights=rate * (1 - rate) ** 4)
+
+
+def narrow_support(rng, count):
+    loc = rng.normal(size=count)
+    return particles_of(stats.uniform, rng, loc, loc - 1e-3, np.full(count, 2e-3))
+
+
+@pytest.mark.parametrize(
+    ("draw", "model", "rewards"),
+    [
+        (unknown_noise, Normal(0, 2, noise_guess=1), np.sqrt(10 / 8) * np.array([1, -1] * 4)),
+        (counts, GammaPoisson(9, 3), []),
+        (weighted_rates, BetaBernoulli(2, 5), []),
+        (narrow_support, Normal(0, 1, 1e-3), []),
+    ],
+)
+def test_particles_give_the_closed_forms_index(draw, model, rewards):
+    rng, truth = np.random.default_rng(0), gittins_index(model, rewards, discount=0.9).value
+    sd = mean_and_sd(draw(rng, 10**5))[1]
+    careful = careful_index(lambda: draw(rng, BATCH_SIZE), 0.9, 0.06 * sd, rng)
+    assert abs(careful.value - truth) < careful.error < 0.06 * sd
+    misses = np.array([quick_index(draw(rng, 1000), 0.9, rng) - truth for _ in range(30)]) / sd
+    assert abs(misses.mean()) < 0.04
+    assert misses.std() < 0.08
+
+
+def test_outcome_counts_are_exact():
+    rates, weights = np.array([0.1, 0.45, 0.9]), np.array([0.6, 0.3, 0.1])
+    values = np.array([-0.5, 0.2, 2.4])
+    expected = oracles.quadrature_index(rates, weights, 0.9, values)
+    # Splitting an outcome by a coin tells nothing more.
+    for split in [1.0], [0.3, 0.7]:
+        chances = np.column_stack([np.outer(rates, split), 1 - rates])
+        index, _ = recursive_index(FiniteArm(weights, values, chances), 0.9, 60)
+        assert index == pytest.approx(expected, abs=1e-3)
+
+
+def test_simulated_stopping_agrees_with_outcome_counts():
+    rng, values = np.random.default_rng(0), np.linspace(-1.7, 1.7, 30)
+    chances = np.exp(np.outer(values, [-0.5, 0.1, 0.3, 0.9]))
+    arm = FiniteArm(np.full(30, 1 / 30), values, chances / chances.sum(axis=1, keepdims=True))
+    exact, exact_time = recursive_index(arm, 0.85, 30)
+    times = stopping.checkpoints(30, 1.05)
+    rule = stopping.fit_rule(stopping.simulate_paths(arm, arm, 30_000, times, rng), 0.85)
+    earned, time = stopping.score_rule(
+        rule, stopping.simulate_paths(arm, arm, 30_000, times, rng), 0.85
+    )
+    assert rule.retirement == pytest.approx(exact, abs=0.012)
+    assert earned == pytest.approx(exact, abs=0.015)
+    assert time == pytest.approx(exact_time, rel=0.1)
+
+
+def test_an_arm_with_nothing_to_learn_has_its_mean_as_index():
+    rng = np.random.default_rng(0)
+    known = particles_of(stats.norm, rng, np.full(100, 0.1), np.full(100, 0.1))
+    assert quick_index(known, 0.9, rng) == pytest.approx(0.1)
+    assert careful_index(lambda: known, 0.9, None, rng).value == pytest.approx(0.1)
+    mute = particles_of(stats.norm, rng, np.linspace(-1, 1, 1000), np.zeros(1000))
+    assert quick_index(mute, 0.9, rng) == pytest.approx(0, abs=0.005)
