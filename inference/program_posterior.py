@@ -351,14 +351,14 @@ class ProgramPosterior(Posterior):
 
 
 def _by_group(groups: Ints, lines: Floats, weights: Floats) -> Iterator[tuple[int, Table]]:
-    order = np.flattelling(weights > 0)
+    order = np.flatnonzero(weights > 0)
     order = order[np.argsort(groups[order], kind="stable")]
-    for rows in np.split(order, np.flattelling(np.diff(groups[order])) + 1):
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         if len(rows):
             yield int(groups[rows[0]]), Table(lines[rows], weights[rows]).merged()
 
 
 def _naming_row(error: RowError, lines: Floats) -> ValueError:
-    matches = np.flattelling((lines == error.row).all(1))
+    matches = np.flatnonzero((lines == error.row).all(1))
     where = f" in row {matches[0]}" if len(lines) > 1 and len(matches) else ""
     return ValueError(f"the reward {error.row[0]:g}{where} is refused: {error}")
