@@ -163,8 +163,7 @@ class Bandit:
             name, features = decision, None
         if columns:
             features = columns.pop("features", features)
-        if type(reward) is not float or reward - reward != 0.0:
-            reward = float(reward) if type(reward) is bool else number(reward, "the reward")
+        reward = number(reward, "the reward")
         self._lock.acquire()
         try:
             try:
@@ -172,11 +171,11 @@ class Bandit:
             except (KeyError, TypeError):
                 raise self._arms.unknown(name) from None
             if features is None and not self._contextual:
-                self._learner.add_one(arm, {"reward": reward}, columns)
+                self._learner.add_one(arm, reward, None, columns)
                 return
             vector, encoder = self._encode(features)
             learner = self._learner_for(encoder)
-            learner.add_one(arm, {"reward": reward, "features": vector}, columns)
+            learner.add_one(arm, reward, vector, columns)
             self._learner, self._encoder = learner, encoder
         finally:
             self._lock.release()

@@ -223,4 +223,7 @@ def _unique(names: Any, values: list[Any]) -> dict[Any, Any]:
 
 @kernel
 def _all_finite(vector: Floats) -> bool:
-    return bool(np.isfinite(vector).all())
+    total = 0.0
+    for value in vector:
+        total += value * 0.0
+    return total == 0.0

@@ -28,10 +28,11 @@ class History:
     def __len__(self) -> int:
         return len(self._bytes) // (8 * self._width)
 
+    def append_bare(self, arm: int, time: float, reward: float) -> None:
+        """`append` for a row of weight 1 that has nothing but a reward."""
+        self._bytes += self._pack_bare(arm, 1.0, time, reward) + self._usual_bytes
+
     def append(self, arm: int, weight: float, time: float, row: Mapping[str, Any]) -> None:
-        if len(row) == 1:
-            self._bytes += self._pack_bare(arm, weight, time, row["reward"]) + self._usual_bytes
-            return
         others = map(row.get, self._defaults, self._usual)
         record = self._pack(arm, weight, time, row["reward"], *others)
         self._bytes += record + row["features"].tobytes() if self._contextual else record

@@ -51,12 +51,20 @@ class Learner:
         left = self.clock.left((self.clock.now or 0.0) - rows.time)
         return replace(rows, weight=rows.weight * left)
 
-    def add_one(self, arm: int, row: dict[str, Any], keywords: dict[str, Any]) -> None:
-        """`row` holds the reward and any features; `keywords` the rest, as the user gave it."""
+    def add_one(
+        self, arm: int, reward: float, features: Floats | None, keywords: dict[str, Any]
+    ) -> None:
+        """`keywords` holds the columns, weight and time as the user gave them."""
+        row: dict[str, Any] = {"reward": reward}
+        if features is not None:
+            row["features"] = features
         if self._is_plain and not keywords:
             self.posterior.update_one(arm, row)
             self._count_cells[arm] += 1.0
-            self.history.append(arm, 1.0, system_time(), row)
+            if features is None:
+                self.history.append_bare(arm, system_time(), reward)
+            else:
+                self.history.append(arm, 1.0, system_time(), row)
             return
         weight, time = self._take_options(keywords)
         _check_weight(weight := number(weight, "weight"))

@@ -11,12 +11,11 @@ from bayesbandit.models.arrays import Floats
 
 def number(value: Any, name: str) -> float:
     try:
-        result = math.nan if isinstance(value, (str, bytes)) else float(value)
+        if math.isfinite(value):
+            return float(value)
     except (TypeError, ValueError, OverflowError):
-        result = math.nan
-    if not math.isfinite(result):
-        raise ValueError(f"{name} must be a finite number, not {shown(value)}")
-    return result
+        pass
+    raise ValueError(f"{name} must be a finite number, not {shown(value)}")
 
 
 def numbers(values: Any, name: str, count: int | None = None) -> Floats:

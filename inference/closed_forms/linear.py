@@ -289,7 +289,10 @@ def _mixture(
 
 @kernel
 def _is_moderate(features: Floats, reward: float) -> bool:
-    return bool(abs(reward) < LARGEST and (np.abs(features) < LARGEST).all())
+    moderate = abs(reward) < LARGEST
+    for value in features:
+        moderate &= abs(value) < LARGEST
+    return moderate
 
 
 @kernel
