@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats, Ints
@@ -26,6 +26,14 @@ class Particles(NamedTuple):
     """Of some rewards, [particles, rewards]."""
     simulate: Callable[[Ints], Floats]
     """A reward from each of the given particles."""
+
+
+class Outcomes(NamedTuple):
+    """A quadrature: the chance of an outcome is the likelihood of its reward times its width."""
+
+    rewards: Floats
+    log_widths: Floats
+    """All 0 where the rewards are their own outcomes."""
 
 
 @dataclass(frozen=True)
@@ -61,34 +69,51 @@ def mean_and_sd(particles: Particles) -> tuple[float, float]:
     return float(mean), float(np.sqrt(weights @ (values - mean) ** 2))
 
 
-def discretise(particles: Particles, draws: int, cells: int, rng: np.random.Generator) -> FiniteArm:
-    """Find the outcomes from `draws` simulated rewards. The values must not all be equal."""
+def find_outcomes(
+    particles: Particles, draws: int, cells: int, rng: np.random.Generator
+) -> Outcomes:
+    """Up to about `cells`, from `draws` simulated rewards. The values must not all be equal."""
+    order, weights, values = _ranked(particles)
+    proposal = weights * _emphasis(values)
+    simulated = particles.simulate(order[resample(proposal, draws, rng)])
+    rewards, counts = np.unique(simulated, return_counts=True)
+    is_discrete = len(rewards) <= cells and ((counts > 1) | (rewards % 1 == 0)).all()
+    if is_discrete and logsumexp(particles.log_likelihood(rewards)[order], axis=1).max() < 1e-6:
+        return Outcomes(rewards, np.zeros(len(rewards)))
+    masses = np.add.reduceat(counts, _cell_starts(counts, cells))
+    medians = rewards[np.searchsorted(np.cumsum(counts), np.cumsum(masses) - masses / 2)]
+    predictive = logsumexp(particles.log_likelihood(medians)[order], 0, proposal[:, None])
+    log_widths = np.log(masses / draws * proposal.sum()) - predictive
+    return Outcomes(medians[np.isfinite(log_widths)], log_widths[np.isfinite(log_widths)])
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def discretise(particles: Particles, outcomes: Outcomes) -> tuple[FiniteArm, float]:
+    """The arm, and the misfit: how far from 1 a particle's chances summed, on average."""
+    order, weights, values = _ranked(particles)
+    logs = particles.log_likelihood(outcomes.rewards)[order] + outcomes.log_widths
+    peaks = logs.max(axis=1)
+    chances = np.nan_to_num(np.exp(logs - peaks[:, None]))
+    totals = chances.sum(axis=1) * np.exp(peaks)
+    misfit = float(weights @ np.minimum(np.abs(totals - 1), 1))
+    if not outcomes.log_widths.any():
+        chances *= np.exp(peaks)[:, None]
+        if misfit > 1e-6:  # whatever was not seen is one more outcome
+            chances = np.column_stack([chances, (1 - totals).clip(0)])
+    if (lost := np.flatnonzero(~chances.any(axis=1))).size:
+        # A support narrower than a cell holds no median.
+        distances = np.abs(particles.simulate(order[lost])[:, None] - outcomes.rewards)
+        chances[lost, distances.argmin(axis=1)] = 1.0
+    return FiniteArm(weights, values, chances / chances.sum(axis=1, keepdims=True)), misfit
+
+
+def _ranked(particles: Particles) -> tuple[Ints, Floats, Floats]:
+    """The particles that have weight, by ascending value; their weights and standardised values."""
     mean, sd = mean_and_sd(particles)
     alive = np.flatnonzero(particles.weights > 0)
     order = alive[np.argsort(particles.values[alive])]
     weights = particles.weights[order] / particles.weights.sum()
-    values = (particles.values[order] - mean) / sd
-    proposal = weights * _emphasis(values)
-    simulated = particles.simulate(order[resample(proposal, draws, rng)])
-    rewards, counts = np.unique(simulated, return_counts=True)
-
-    if len(rewards) <= cells and ((counts > 1) | (rewards % 1 == 0)).all():
-        chances = np.exp(particles.log_likelihood(rewards)[order])
-        unseen = 1 - chances.sum(axis=1)
-        if unseen.min() > -1e-6:
-            if weights @ unseen > 1e-6:
-                chances = np.column_stack([chances, unseen.clip(0)])
-            return FiniteArm(weights, values, chances / chances.sum(axis=1, keepdims=True))
-
-    starts = _cell_starts(counts, cells)
-    masses = np.add.reduceat(counts, starts)
-    medians = rewards[np.searchsorted(np.cumsum(counts), np.cumsum(masses) - masses / 2)]
-    chances = _cell_chances(particles.log_likelihood(medians)[order], proposal, masses)
-    if (lost := np.flatnonzero(~(chances.sum(axis=1) > 0))).size:
-        # A support narrower than a cell holds no median.
-        landed = np.searchsorted(rewards[starts[1:]], particles.simulate(order[lost]), "right")
-        chances[lost] = np.eye(len(starts))[landed]
-    return FiniteArm(weights, values, chances)
+    return order, weights, (particles.values[order] - mean) / sd
 
 
 def _emphasis(values: Floats) -> Floats:
@@ -103,13 +128,3 @@ def _cell_starts(counts: Ints, cells: int) -> Ints:
     cell = np.floor(probits * cells / (-2 * ndtri(0.5 / total)))
     frequent = counts > total / cells
     return np.flatnonzero(np.r_[True, (np.diff(cell) > 0) | frequent[1:] | frequent[:-1]])
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def _cell_chances(log_likelihood: Floats, proposal: Floats, masses: Ints) -> Floats:
-    """NaN for a particle that rules out every median."""
-    ratios = log_likelihood - log_likelihood.max(axis=0)
-    ratios += np.log(masses / (proposal @ np.exp(ratios)))
-    ratios[np.isnan(ratios)] = -np.inf
-    chances = np.exp(ratios - ratios.max(axis=1, keepdims=True))
-    return chances / chances.sum(axis=1, keepdims=True)

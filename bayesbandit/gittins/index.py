@@ -17,7 +17,7 @@ from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.learner import Learner
-from bayesbandit.values import listed, numbers, whole
+from bayesbandit.values import numbers, whole
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def gittins_index(
         return GittinsIndex(float(value[0]), float(error[0]), mean, "dynamic programming")
     from bayesbandit.gittins.programs import program_index
 
-    return GittinsIndex(*program_index(learner, float(discount), tolerance))
+    return GittinsIndex(*program_index(learner.posterior, float(discount), tolerance, seed))
 
 
 def check_separable(posterior: Posterior) -> None:
@@ -90,10 +90,9 @@ def check_separable(posterior: Posterior) -> None:
             "Use Thompson, BayesUCB or InformationDirected"
         )
     if posterior.columns:
-        raise ValueError(
-            "a Gittins index looks ahead to future rows, and the model does not say what their "
-            f"column {listed(posterior.columns)} will be: give that argument a default"
-        )
+        from bayesbandit.inference.programs.rewards import check_columns
+
+        check_columns(posterior.columns)
 
 
 def _markov_index(arm: MarkovArm, state: int | None, discount: float) -> GittinsIndex:

@@ -8,15 +8,22 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayesbandit.gittins import stopping
-from bayesbandit.gittins.finite_arm import Particles, discretise, mean_and_sd
+from bayesbandit.gittins.finite_arm import (
+    Outcomes,
+    Particles,
+    discretise,
+    find_outcomes,
+    mean_and_sd,
+)
 from bayesbandit.gittins.outcome_counts import recursion_cost, recursive_index
 
 BATCH_SIZE = 4096
-"""The particles that `careful_index` expects in a batch."""
+"""About how many particles `careful_index` wants in a batch."""
 DEFAULT_ERROR = 0.04
 """In posterior sds."""
 _FEWEST_BATCHES, _MOST_BATCHES = 8, 256
 _COVERAGE = 0.999
+_MOST_MISFIT = 0.05
 
 
 class Estimate(NamedTuple):
@@ -36,19 +43,34 @@ class _Batch(NamedTuple):
     simulated: bool = False
 
 
-def quick_index(particles: Particles, discount: float, rng: np.random.Generator) -> float:
-    """In a millisecond or two, and about as exact as the mean of the particles is."""
+def quick_index(
+    particles: Particles,
+    discount: float,
+    rng: np.random.Generator,
+    outcomes: Outcomes | None = None,
+) -> tuple[float, Outcomes | None]:
+    """In a millisecond or two, and about as exact as the mean of the particles is.
+
+    Simulating rewards is the dearest step, so the `outcomes` returned by an earlier call for the
+    same arm are used again for as long as they fit.
+    """
     mean, sd = mean_and_sd(particles)
     if sd == 0 or discount == 0:
-        return mean
+        return mean, outcomes
     horizon = _horizon(discount, 0.08)
-    arm = discretise(particles, max(2048, 8 * horizon), 40, rng).thinned(128, rng)
+    arm, misfit = discretise(particles, outcomes) if outcomes else (None, math.inf)
+    if arm is None or misfit > _MOST_MISFIT:
+        outcomes = find_outcomes(particles, max(2048, 8 * horizon), 40, rng)
+        arm = discretise(particles, outcomes)[0]
+    arm = arm.thinned(128, rng)
     if arm.chances.shape[1] == 1:
-        return mean
-    if recursion_cost(arm, horizon) < 2e6:
-        return mean + sd * recursive_index(arm, discount, horizon)[0]
-    paths = stopping.simulate_paths(arm, arm, 512, stopping.checkpoints(horizon, 1.25), rng)
-    return mean + sd * stopping.fit_rule(paths, discount).retirement
+        index = 0.0
+    elif recursion_cost(arm, horizon) < 2e6:
+        index = recursive_index(arm, discount, horizon)[0]
+    else:
+        paths = stopping.simulate_paths(arm, arm, 384, stopping.checkpoints(horizon, 1.25), rng)
+        index = stopping.fit_rule(paths, discount).retirement
+    return mean + sd * index, outcomes
 
 
 def careful_index(
@@ -77,7 +99,7 @@ def _solve(particles: Particles, discount: float, rng: np.random.Generator) -> _
     if sd == 0 or discount == 0:
         return _Batch(mean, sd, mean)
     horizon = _horizon(discount, 0.02)
-    arm = discretise(particles, max(32768, 40 * horizon), 96, rng)
+    arm = discretise(particles, find_outcomes(particles, max(16384, 40 * horizon), 96, rng))[0]
     if arm.chances.shape[1] == 1:
         return _Batch(mean, sd, mean)
     if recursion_cost(thin := arm.thinned(1024, rng), horizon) < 3e8:

@@ -22,6 +22,7 @@ from bayesbandit.models.arrays import Floats, Ints
 Singles = NDArray[np.float32]
 
 _THRESHOLDS = 64
+_GUIDES = 256
 
 
 class Paths(NamedTuple):
@@ -60,11 +61,12 @@ def simulate_paths(
     """Paths from the particles of `arm`, with posteriors over those of `tracked`."""
     particles, weights = arm.draw(count, rng)
     tracker = _Tracker(
-        np.log(tracked.weights).astype(np.float32),
+        np.log(tracked.weights.clip(1e-300, 1)).astype(np.float32),
         tracked.values.astype(np.float32),
-        np.log(tracked.chances.T.clip(1e-30)).astype(np.float32, order="C"),
+        np.log(tracked.chances.T.clip(1e-30, 1)).astype(np.float32, order="C"),
     )
-    cumulative = arm.chances[:, :-1].cumsum(axis=1).astype(np.float32)
+    cumulative = arm.chances.cumsum(axis=1)
+    cumulative[:, -1] = 1.0
     means, precisions = _track(tracker, cumulative, particles, times, rng.random())
     return Paths(weights, arm.values[particles], means, precisions, times)
 
@@ -100,33 +102,56 @@ def _spans(times: Ints, discount: float) -> tuple[float, Floats]:
 
 @kernel(fastmath=True)
 def _track(
-    tracker: _Tracker, cumulative: Singles, particles: Ints, times: Ints, seed: float
+    tracker: _Tracker, cumulative: Floats, particles: Ints, times: Ints, seed: float
 ) -> Floats:
     """The means and precisions, [2, checkpoints, paths]."""
     moments = np.empty((2, len(times), len(particles)))
-    state = variates.stream(seed)
+    state, outcomes = variates.stream(seed), cumulative.shape[1]
+    guide, counts = np.zeros(_GUIDES, np.uint32), np.zeros(outcomes, np.uint32)
+    came = np.zeros(outcomes + 1, np.uint32)
     for path, particle in enumerate(particles):
-        log_weights = tracker.log_weights.copy()
+        log_weights, own = tracker.log_weights.copy(), cumulative[particle]
+        if path == 0 or particle != particles[path - 1]:
+            _fill_guide(own, guide)
         for checkpoint in range(len(times)):
+            distinct = 0
             for _ in range(times[checkpoint] - (times[checkpoint - 1] if checkpoint else 0)):
                 state, uniform = variates.uniform(state)
-                outcome, point = np.int32(0), np.float32(uniform)
-                for cell in range(cumulative.shape[1]):
-                    outcome = np.int32(outcome + (cumulative[particle, cell] < point))
+                outcome = guide[np.uint32(uniform * _GUIDES)]
+                while own[outcome] < uniform:
+                    outcome = np.uint32(outcome + 1)
+                came[distinct] = outcome
+                distinct += counts[outcome] == 0
+                counts[outcome] += 1
+            for outcome in came[:distinct]:
+                count, counts[outcome] = np.float32(counts[outcome]), 0
                 for at in range(len(log_weights)):
-                    log_weights[at] += tracker.log_chances[outcome, at]
+                    log_weights[at] += count * tracker.log_chances[outcome, at]
             mean, variance = _moments(log_weights, tracker.values)
             moments[0, checkpoint, path] = mean
             moments[1, checkpoint, path] = 1 / np.sqrt(max(variance, 1e-6))
     return moments
 
 
+@kernel
+def _fill_guide(cumulative: Floats, guide: NDArray[np.uint32]) -> None:
+    """Where to start the search for a uniform number in each equal part of [0, 1]."""
+    start = 0
+    for outcome in range(len(cumulative)):
+        end = min(int(cumulative[outcome] * _GUIDES) + 1, _GUIDES)
+        for part in range(start, end):
+            guide[part] = outcome
+        start = end
+
+
 @kernel(fastmath=True)
 def _moments(log_weights: Singles, values: Singles) -> tuple[np.float32, np.float32]:
-    """Also shifts `log_weights` to a maximum of 0, which keeps their precision."""
-    peak = np.float32(-1e30)
+    """Also shifts `log_weights`, none of them positive, up to 0, which keeps their precision."""
+    # Negative numbers are ordered as their bits are, and only the integer search is vectorised.
+    least = np.uint32(2**32 - 1)
     for at in range(len(values)):
-        peak = max(peak, log_weights[at])
+        least = min(least, np.float32(log_weights[at]).view(np.uint32))
+    peak = np.uint32(least).view(np.float32)
     total = first = second = np.float32(0)
     for at in range(len(values)):
         log_weights[at] -= peak

@@ -58,7 +58,7 @@ def test_particles_give_the_closed_forms_index(draw, model, rewards):
     sd = mean_and_sd(draw(rng, 10**5))[1]
     careful = careful_index(lambda: draw(rng, BATCH_SIZE), 0.9, 0.06 * sd, rng)
     assert abs(careful.value - truth) < careful.error < 0.06 * sd
-    misses = np.array([quick_index(draw(rng, 1000), 0.9, rng) - truth for _ in range(30)]) / sd
+    misses = np.array([quick_index(draw(rng, 1000), 0.9, rng)[0] - truth for _ in range(30)]) / sd
     assert abs(misses.mean()) < 0.04
     assert misses.std() < 0.08
 
@@ -92,7 +92,7 @@ def test_simulated_stopping_agrees_with_outcome_counts():
 def test_an_arm_with_nothing_to_learn_has_its_mean_as_index():
     rng = np.random.default_rng(0)
     known = particles_of(stats.norm, rng, np.full(100, 0.1), np.full(100, 0.1))
-    assert quick_index(known, 0.9, rng) == pytest.approx(0.1)
+    assert quick_index(known, 0.9, rng)[0] == pytest.approx(0.1)
     assert careful_index(lambda: known, 0.9, None, rng).value == pytest.approx(0.1)
     mute = particles_of(stats.norm, rng, np.linspace(-1, 1, 1000), np.zeros(1000))
-    assert quick_index(mute, 0.9, rng) == pytest.approx(0, abs=0.005)
+    assert quick_index(mute, 0.9, rng)[0] == pytest.approx(0, abs=0.005)
