@@ -1,21 +1,87 @@
 """A bandit's posterior in the form that the installed ArviZ takes."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesbandit.diagnostics.fit import Fit
+from bayesbandit.inference.diagnostics.arviz_versions import inference_data
+from bayesbandit.inference.diagnostics.program_sites import observed_sites
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.values import whole
 
 if TYPE_CHECKING:
     from bayesbandit.bandit import Bandit
 
+Groups = dict[str, dict[str, Any]]
 
-def to_arviz(bandit: "Bandit", draws: int = 1000, features: Any = None) -> Any:
-    """One chain of independent draws, with the arms' names as coordinates."""
-    import arviz
+_NUMBERS = 40_000_000
+"""In a group with a draw for each row, by default: 320 MB."""
 
-    sites = {name: values[None] for name, values in bandit.draws(draws, features).items()}
-    by_arm = [name for name in sites if name == "value" or bandit.posterior.independent]
-    labels = {
-        "coords": {"arm": [str(arm) if isinstance(arm, tuple) else arm for arm in bandit.arms]},
-        "dims": {name: ["arm"] for name in by_arm},
+
+def to_arviz(
+    bandit: "Bandit",
+    draws: int = 500,
+    features: Any = None,
+    *,
+    chains: int = 4,
+    rows: int | None = None,
+    seed: Any = 0,
+) -> Any:
+    """Posterior, prior, predictive draws, pointwise log likelihood and data, by arm name.
+
+    The first chain is the bandit's own posterior, and the others are independent runs on its
+    rows. The groups that have a draw for each row hold a random sample of at most `rows` rows:
+    by default as many as fit in 320 MB, with a warning if that is not all.
+    """
+    draws, chains = whole(draws, "the number of draws", 1), whole(chains, "chains", 1)
+    fit = Fit(bandit, draws, chains, features, seed)
+    sites, prior = fit.sites(), fit.prior_positions(draws)
+    groups: Groups = {"posterior": fit.in_chains(sites), "prior": _one_chain(fit.sites(prior))}
+    is_plain = {type(name) for name in fit.names} in ({int}, {float})
+    coords: dict[str, Any] = {"arm": fit.names if is_plain else [str(name) for name in fit.names]}
+    dims = {name: ["arm"] for name in fit.labels(sites)}
+    if len(which := _exported_rows(fit, rows)):
+        by_row = _row_groups(fit, which, prior, np.array(coords["arm"]))
+        dims |= {name: ["row"] for group in by_row.values() for name in group}
+        groups, coords["row"] = groups | by_row, np.arange(len(which))
+    return inference_data(groups, coords, dims)
+
+
+def _exported_rows(fit: Fit, most: int | None) -> Ints:
+    """A row of weight 3 is three rows, so that leaving one out means the same as without weights."""
+    limit = _NUMBERS // (fit.draws * fit.chains) if most is None else whole(most, "rows", 0)
+    if most is None and (total := int(fit.rows.weight.sum())) > limit:
+        warnings.warn(
+            f"the log likelihood and the predictive draws are for a random {limit:,} of the "
+            f"{total:,} rows, and so are sums over them such as LOO: rows= sets their number",
+            stacklevel=4,
+        )
+    # The same rows then give the same sample under any model, as `arviz.compare` needs.
+    return fit.some_rows(limit, np.random.default_rng(0))
+
+
+def _row_groups(fit: Fit, which: Ints, prior: list[Floats], arms: np.ndarray) -> Groups:
+    rows, contract = fit.rows[which], fit.program.contract
+    found = observed_sites(contract, fit.positions[0][:, 0], fit.lines[which])
+    observed = {name: np.where(site.counts, site.values, np.nan) for name, site in found.items()}
+
+    def predicted(positions: list[Floats]) -> dict[str, Floats]:
+        drawn = fit.simulate(positions, which) if found else {}
+        for name, values in drawn.items():
+            values[:, ~found[name].counts] = np.nan
+        return drawn
+
+    constants = {name: column for name, column in rows.columns.items() if name != "reward"}
+    return {
+        "log_likelihood": fit.in_chains({"reward": fit.log_likelihood(which)}),
+        "posterior_predictive": fit.in_chains(predicted(fit.positions)),
+        "prior_predictive": _one_chain(predicted(prior)),
+        "observed_data": {"reward": rows.columns["reward"]} | observed,
+        "constant_data": {"arm_of_row": arms[rows.arm], **constants},
     }
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(posterior=sites, **labels)
-    return arviz.from_dict({"posterior": sites}, **labels)
+
+
+def _one_chain(sites: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: values[None] for name, values in sites.items()}

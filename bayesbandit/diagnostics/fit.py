@@ -1,0 +1,183 @@
+"""A bandit's posterior as chains of draws beside its program, whichever engine it has."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesbandit.inference.diagnostics.program_sites import arm_sites, positions_of
+from bayesbandit.inference.diagnostics.runs import Chain, chain_of, fresh_run, prior_draws
+from bayesbandit.inference.particles.values import values_at
+from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.programs.arguments import Arguments
+from bayesbandit.inference.programs.reward_program import RewardProgram
+from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.smc.sampler import Sampler
+from bayesbandit.inference.smc.stream import Table
+from bayesbandit.inference.weights import resample
+from bayesbandit.models.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from bayesbandit.bandit import Bandit
+
+
+class Fit:
+    """A *group* is one arm, or all arms of a joint model. Draws run chain after chain.
+
+    The first chain is the bandit's own posterior, and each of the others a new run on its rows.
+    """
+
+    def __init__(self, bandit: "Bandit", draws: int, chains: int, features: Any, seed: Any) -> None:
+        self.posterior, self.draws, self.chains = bandit.posterior, draws, chains
+        self.names, self.context = bandit.arms, bandit._view(features, optional=True).features
+        self.rng = np.random.default_rng(seed)
+        rows = bandit.rows()
+        self.rows = rows[rows.weight > 0]
+        self.exact = not isinstance(self.posterior, ProgramPosterior)
+        self.program = _program(self.posterior, self.rows, bandit.arm_features, self.context)
+        self.independent = self.posterior.independent
+        self.n_groups = len(self.names) if self.independent else 1
+        self.lines = (
+            self.program.arguments.lines(self.rows.arm, self.rows.columns)
+            if len(self.rows)
+            else np.empty((0, self.program.width))
+        )
+
+    def groups(self, which: Ints) -> Iterator[tuple[int, Ints]]:
+        """Each group that has any of the rows `which`, with their places in `which`."""
+        groups = self.rows.arm[which] * self.independent
+        order = np.argsort(groups, kind="stable")
+        present, starts = np.unique(groups[order], return_index=True)
+        return zip(present.tolist(), np.split(order, starts[1:]), strict=False)
+
+    @functools.cached_property
+    def tables(self) -> list[Table]:
+        """Each group's distinct rows."""
+        tables = [Table(self.lines[:0], np.empty(0))] * self.n_groups
+        for group, members in self.groups(np.arange(len(self.rows))):
+            tables[group] = Table(self.lines[members], self.rows.weight[members]).merged()
+        return tables
+
+    @functools.cached_property
+    def runs(self) -> list[list[Chain]]:
+        """The sampler's chains, by run and group."""
+        rng, runs = self.rng, []
+        if isinstance(self.posterior, ProgramPosterior) and len(self.rows):
+            own = (self.posterior.generations(group, rng) for group in range(self.n_groups))
+            runs.append([chain_of(generations, self.draws, rng) for generations in own])
+        while len(runs) < self.chains:
+            sampler = Sampler(self.program, rng, runs[0][0].particles if runs else None)
+            fresh = (fresh_run(sampler, table, rng) for table in self.tables)
+            runs.append([chain_of(generations, self.draws, rng) for generations in fresh])
+        return runs
+
+    @functools.cached_property
+    def positions(self) -> list[Floats]:
+        """For each group, [dim, all draws]."""
+        if self.exact:
+            return exact_positions(self.program, self._exact_sites)
+        return [np.hstack([c.position for c in group]) for group in zip(*self.runs, strict=True)]
+
+    @functools.cached_property
+    def _exact_sites(self) -> dict[str, Floats]:
+        return self.posterior.sample(self.draws * self.chains, self.context, self.rng)
+
+    def prior_positions(self, count: int) -> list[Floats]:
+        drawn = prior_draws(self.program, count * self.n_groups, self.rng)
+        return [np.ascontiguousarray(part) for part in np.split(drawn, self.n_groups, axis=1)]
+
+    def sites(self, positions: list[Floats] | None = None) -> dict[str, Floats]:
+        """As `Bandit.draws` has them; by default, of the posterior."""
+        if positions is None and self.exact:
+            return self._exact_sites
+        positions = positions or self.positions
+        sites = self.by_arm([self.program.sites(position) for position in positions])
+        if self.context is not None or not self.posterior.contextual:
+            values = [values_at(self.program, position, self.context) for position in positions]
+            sites["value"] = np.vstack(values).T
+        return sites
+
+    def by_arm(self, each: list[dict[str, Floats]]) -> dict[str, Floats]:
+        """The groups' sites together: per-arm copies become [draws, arms, ...]."""
+        if not self.independent:
+            return each[0]
+        return {name: np.stack([found[name] for found in each], axis=1) for name in each[0]}
+
+    def labels(self, sites: dict[str, Floats]) -> dict[str, list[str]]:
+        """The arms' names, for each of `sites` whose first own axis is the arms."""
+        plated = arm_sites(self.program.contract) | {"value"}
+        by_arm = [name for name in sites if self.independent or name in plated]
+        return dict.fromkeys(by_arm, [str(name) for name in self.names])
+
+    def in_chains(self, sites: dict[str, Floats]) -> dict[str, Floats]:
+        return {n: x.reshape(self.chains, self.draws, *x.shape[1:]) for n, x in sites.items()}
+
+    def log_likelihood(self, which: Ints) -> Floats:
+        """[all draws, the rows `which`], whatever their weights."""
+        result = np.empty((len(which), self.chains * self.draws))
+        for group, places in self.groups(which):
+            lines = self.lines[which[places]]
+            result[places] = self.program.log_likelihood(self.positions[group], lines)
+        return result.T
+
+    def simulate(self, positions: list[Floats], which: Ints) -> dict[str, Floats]:
+        """Each observed site drawn anew, [particles, the rows `which`, ...]."""
+        result: dict[str, Floats] = {}
+        for group, places in self.groups(which):
+            drawn = self.program.simulate(positions[group], self.lines[which[places]], self.rng)
+            for name, values in drawn.items():
+                if values.shape[1:2] == places.shape:
+                    shape = (len(values), len(which), *values.shape[2:])
+                    if name not in result:
+                        result[name] = np.full(shape, np.nan)
+                    result[name][:, places] = values
+        return result
+
+    def some_rows(self, most: int, rng: np.random.Generator) -> Ints:
+        """At most `most` indices, among which each row appears in proportion to its weight."""
+        weights = self.rows.weight
+        if not (count := min(most, int(weights.sum() + 1e-6))):
+            return np.empty(0, np.int64)
+        # In their own order, rows that take turns among the arms could be picked in step.
+        order = rng.permutation(len(weights))
+        return np.sort(order[resample(weights[order], count, rng)])
+
+
+def exact_positions(program: RewardProgram, sites: dict[str, Floats]) -> list[Floats]:
+    """A closed form's draws as positions of its program, for each group."""
+    if program.arguments.joint:
+        return [positions_of(program.contract, sites)]
+    latents = {name: sites[name].swapaxes(0, 1) for name in program.contract.latents}
+    n_arms = len(next(iter(latents.values())))
+    stacked = {name: np.concatenate(values) for name, values in latents.items()}
+    parts = np.split(positions_of(program.contract, stacked), n_arms, axis=1)
+    return [np.ascontiguousarray(part) for part in parts]
+
+
+def _program(
+    posterior: Posterior, rows: Rows, arm_features: Floats | None, context: Floats | None
+) -> RewardProgram:
+    """The program, for a closed form in the units that it has taken from the rows."""
+    if isinstance(posterior, ProgramPosterior) and (len(rows) or not posterior.contextual):
+        return posterior.program
+    model = posterior.model  # type: ignore[attr-defined]
+    features = rows.columns.get("features") if len(rows) else context
+    if posterior.contextual and features is None:
+        raise ValueError("the model is contextual and has seen no features yet: give some")
+    if len(rows):
+        rewards = rows.columns["reward"]
+        if np.ptp(rows.weight):
+            rewards = rewards[resample(rows.weight, 100_000, np.random.default_rng(0))]
+        model = model.scaled_to(rewards, *([] if features is None else [features]))
+    return program_for(model, posterior.n_arms, arm_features, features)
+
+
+def program_for(
+    model: Any, n_arms: int, arm_features: Floats | None, features: Floats | None
+) -> RewardProgram:
+    arguments = Arguments.of(model, n_arms, arm_features)
+    width = 0 if features is None else features.shape[-1]
+    return RewardProgram(model, replace(arguments, n_features=width))

@@ -1,0 +1,61 @@
+"""Conflict between a prior and the data.
+
+On the scale where a parameter's prior is standard normal, data that the prior expects move the
+posterior mean with variance 1 - (the posterior variance). A move of many such sds is a conflict;
+for normal models this is the prior predictive check of Box (1980). A move to where the prior is
+as dense as elsewhere, such as a tiny rate under a flat prior, is none (Evans and Moshonov 2006).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bayesbandit.inference.diagnostics.checks import Check
+from bayesbandit.models.arrays import Floats
+
+FALSE_ALARMS = 0.002
+_KNOTS = np.linspace(-2.5, 2.5, 11)
+_LEAST_LEARNT = 0.1
+"""The variance that a move is always allowed: neither scale nor draws are exact."""
+_THIN = 0.5
+"""How far below its usual log density a prior counts as thin; for a normal, beyond one sd."""
+
+
+def prior_conflict(
+    names: Sequence[str], prior: Floats, posterior: Floats, thinning: Floats | None = None
+) -> Check:
+    """`prior` and `posterior` are draws [draws, names], best on an unbounded scale.
+
+    `thinning` is each parameter's mean log prior density under the prior, less that under the
+    posterior. Without it, every far move counts.
+    """
+    pairs = zip(prior.T, posterior.T, strict=True)
+    scores = np.array([_normal_scores(before, after) for before, after in pairs])
+    surprise = scores.mean(axis=1) / np.sqrt(np.maximum(1 - scores.var(axis=1), _LEAST_LEARNT))
+    if thinning is not None:
+        surprise = np.where(thinning > _THIN, surprise, 0.0)
+    worst, limit = int(np.abs(surprise).argmax()), -ndtri(FALSE_ALARMS / 2 / len(names))
+    figures = {"surprise": float(abs(surprise[worst])), "limit": float(limit)}
+    if abs(surprise[worst]) <= limit:
+        return Check(
+            "prior", True, "The data are in line with what the priors expected.", "", figures
+        )
+    side = "higher" if surprise[worst] > 0 else "lower"
+    others = int((np.abs(surprise) > limit).sum()) - 1
+    finding = (
+        f"The data put {names[worst]} much {side} than its prior expected, by "
+        f"{abs(surprise[worst]):.1f} standard deviations."
+    ) + f" {others} more conflict with their priors." * (others > 0)
+    remedy = "Check the units of the data; then move that prior, or widen it."
+    return Check("prior", False, finding, remedy, figures)
+
+
+def _normal_scores(prior: Floats, draws: Floats) -> Floats:
+    """`draws` on the scale where `prior` is standard normal; linear beyond its last knots."""
+    knots = np.quantile(prior, ndtr(_KNOTS))
+    below, above = knots[2] - knots[0], knots[-1] - knots[-3]  # each spans one sd
+    if not (below > 0 and above > 0):
+        return np.zeros_like(draws)
+    beyond = np.minimum(draws - knots[0], 0) / below + np.maximum(draws - knots[-1], 0) / above
+    return np.interp(draws, knots, _KNOTS) + beyond
