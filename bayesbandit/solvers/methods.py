@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers import sampled
 from bayesbandit.solvers.anytime import Run
 from bayesbandit.solvers.solution import Solution, sparse_belief
 
@@ -44,8 +46,10 @@ def solve(
                   filter, or vectors of probabilities.
     progress      Show a progress bar; by default, when stderr is a terminal.
 
-    A limit or Ctrl-C returns the best solution so far, and `.stopped` says why.
+    A limit or Ctrl-C returns the best solution so far, and `.stopped` says why. Programs with
+    continuous or very many states or observations are sampled: see `SampledSolution`.
     """
+    asked = method
     if method is None:
         method = "sarsop" if horizon is None else "exact"
     _check_method(method, beliefs, horizon)
@@ -55,7 +59,13 @@ def solve(
         raise ValueError(f"threads must be at most {_MAX_THREADS}, not {threads}")
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
-    table = _table(model)
+    try:
+        table = _table(model)
+    except NotFinite:
+        beliefs = None if beliefs is None else list(beliefs)
+        limits = {"precision": precision, "memory_limit": memory_limit, "trials": trials}
+        options = {"threads": threads, "beliefs": beliefs, "horizon": horizon, "progress": progress}
+        return sampled.solve_sampled(model, asked, time_limit, seed, **limits, **options)
     run = Run(
         method,
         float(precision),

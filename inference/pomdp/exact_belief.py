@@ -131,7 +131,7 @@ class ExactBelief(Belief):
         return states.rows[indices] if isinstance(states, States) else indices, probs
 
     def sparse(self, table: TabularPOMDP) -> Sparse:
-        if table is self.table:
+        if table.states is self.table.states:
             return self._support
         if isinstance(table.states, States) and isinstance(self.table.states, States):
             return super().sparse(table)

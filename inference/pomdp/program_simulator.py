@@ -83,11 +83,17 @@ class ProgramSimulator(Simulator):
             inputs = [states, after] if self.pays_on_next else [states]
             rewards = _draw(self.rewards[action], inputs, len(states)).states[:, 0]
             going = ~self._ended(after)
-            inputs = self.observation_inputs(after[going], states[going])
-            seen = _draw(self.observations[action], inputs, len(inputs[0])).states
+        seen = self.observe(after[going], action, states[going], rng)
         observations = np.full((len(states), max(1, seen.shape[1])), np.nan)
         observations[going, : seen.shape[1]] = seen
         return Step(after, observations, rewards, ~going)
+
+    def observe(
+        self, states: Batch, action: int, previous: Batch, rng: np.random.Generator
+    ) -> Batch:
+        inputs = self.observation_inputs(states, previous)
+        with _seeded(rng):
+            return _draw(self.observations[action], inputs, len(states)).states
 
     def is_terminal(self, states: Batch) -> Bools:
         with isolated():
@@ -125,6 +131,15 @@ class ProgramSimulator(Simulator):
         """`log_likelihood`, with an item of `Step.observations` for each state."""
         with isolated():
             return self.likelihoods[action](observations, self.observation_inputs(states, previous))
+
+    def likelihood_matrix(self, observations: Batch, states: Batch, action: int) -> Floats:
+        """[observations, states] log likelihoods, where the previous state plays no part."""
+        parts, size = [np.empty(0)], max(1, 100_000 // len(states))
+        for first in range(0, len(observations), size):
+            some = observations[first : first + size]
+            each = np.tile(states, (len(some), 1))
+            parts.append(self.log_likelihoods(some.repeat(len(states), 0), each, action, each))
+        return np.concatenate(parts).reshape(-1, len(states))
 
     def observation_value(self, observation: Any, action: int) -> Any:
         unseen = np.isnan(observation).any()

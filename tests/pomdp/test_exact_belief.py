@@ -56,7 +56,8 @@ import sys, numpy as np, bayesbandit as bb
 from bayesbandit.inference.pomdp import simulator
 table = bb.TabularPOMDP([np.eye(2)], [[[.8, .2], [.2, .8]]], [[0., 1.]], discount=.9)
 for particles in None, 100:
-    bb.BeliefMDP(table).q_values(bb.initial_belief(table, particles).update(0, 1), lambda b: b.mean())
+    belief = bb.initial_belief(table, particles).update(0, 1)
+    bb.BeliefMDP(table).q_values(belief, lambda b: b.mean())
 simulator(table).step(np.zeros(3, int), 0, np.random.default_rng(0))
 assert "torch" not in sys.modules
 """
@@ -134,7 +135,7 @@ class TestEitherFilter:
 
     def test_a_changed_continuous_observation_is_refused(self, particles):
         model = pomdp(observation=lambda s, a: s + pyro.sample("noise", dist.Normal(0.0, 1.0)))
-        with pytest.raises(ValueError, match="'noise'.*returned unchanged"):
+        with pytest.raises(ValueError, match=r"'noise'.*returned unchanged"):
             bb.initial_belief(model, particles).update("go", 0.3)
 
     @pytest.mark.parametrize("seen", [[0.1, 0.2], "loud", None, float("nan"), {"y": 1.0}])

@@ -185,7 +185,7 @@ def test_a_growing_field_is_named():
         lambda: {"side": coin("side"), "clock": 0},
         lambda state, action: {"side": coin("side"), "clock": state["clock"] + 1},
     )
-    with pytest.raises(NotFinite, match="max_states=20,000 .* 'clock'"):
+    with pytest.raises(NotFinite, match=r"max_states=20,000 .* 'clock'"):
         bb.tabulate(growing, max_states=20_000)
 
 

@@ -1,0 +1,71 @@
+"""Finite states with observations that cannot be listed: solve the two tables of their bins."""
+
+import numpy as np
+from scipy import special
+
+from bayesbandit.inference.pomdp.simulators import simulator
+from bayesbandit.models.pomdp import POMDP
+from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.initial_bounds import blind_bound, qmdp_bound
+from bayesbandit.solvers.sampled.budget import Budget
+from bayesbandit.solvers.sampled.observation_bins import (
+    FOLDS,
+    sensor,
+    standard_error,
+    with_emissions,
+)
+from bayesbandit.solvers.sampled.solution import CONFIDENCE, SampledSolution
+
+_MAX_LIKELIHOODS = 10_000_000
+
+
+def solve_by_bins(
+    model: POMDP, blind: TabularPOMDP, method: str | None, budget: Budget
+) -> SampledSolution:
+    likelihoods = min(budget.steps(0.25 / blind.n_actions), _MAX_LIKELIHOODS)
+    sensors = [
+        sensor(simulator(model), blind, action, likelihoods, budget.rng)
+        for action in range(blind.n_actions)
+    ]
+    coarse, began = with_emissions(blind, [each.coarse for each in sensors]), budget.seconds
+    solution = budget.solve(coarse, method, 0.65 * budget.left)
+    error = standard_error(solution, sensors, budget.rng)
+    margin = error * float(special.stdtrit(FOLDS - 1, CONFIDENCE))
+    floor, ceiling = _certain_bounds(blind, solution.horizon)
+    upper, stopped = ceiling, solution.stopped
+    if stopped != "interrupted":
+        informative = with_emissions(blind, [each.informative for each in sensors])
+        # Closing this table's own gap further would hardly narrow the one between the tables.
+        precision = max(budget.options["precision"], margin, 1e-3 * abs(solution.lower))
+        above = budget.solve(informative, None, budget.left, beliefs=None, precision=precision)
+        upper = min(upper, above.upper + margin)
+        stopped = stopped if above.stopped == "precision" else above.stopped
+    lower = min(solution.lower - margin, upper)
+    if stopped == "precision" and upper - lower > budget.options["precision"]:
+        stopped = "converged"
+    history = [(began + seconds, low - margin, ceiling) for seconds, low, _ in solution.history]
+    return SampledSolution.of(
+        solution,
+        programs=model,
+        lower=lower,
+        upper=upper,
+        certain=(floor, ceiling),
+        stopped=stopped,
+        seconds=budget.seconds,
+        history=np.array([*history, (budget.seconds, lower, upper)]),
+    )
+
+
+def _certain_bounds(blind: TabularPOMDP, horizon: int | None) -> tuple[float, float]:
+    """The values of repeating one action, and of seeing the state after the first step."""
+    if horizon is None:
+        repeating, seeing = blind_bound(blind), qmdp_bound(blind)
+    else:
+        repeating = seeing = np.zeros_like(blind.rewards)
+        for _ in range(horizon):
+            ahead = [
+                (moves @ own, moves @ seeing.max(axis=0))
+                for moves, own in zip(blind.transitions, repeating, strict=True)
+            ]
+            repeating, seeing = blind.rewards + blind.discount * np.swapaxes(ahead, 0, 1)
+    return float((repeating @ blind.initial).max()), float((seeing @ blind.initial).max())

@@ -1,0 +1,69 @@
+"""Sampled solutions on disk: the stand-in table's own file, inside one that holds the rest."""
+
+import dataclasses
+import io
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.acting import load_solution, save_solution
+from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
+from bayesbandit.inference.pomdp.simulators import simulator
+from bayesbandit.inference.pomdp.tabulation import tabulate_states
+from bayesbandit.models.pomdp import POMDP
+from bayesbandit.solvers.sampled.observation_bins import with_emissions
+from bayesbandit.solvers.sampled.partition import Partition
+from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
+from bayesbandit.solvers.sampled.solution import SampledSolution
+
+KIND, _VERSION = "sampled solution", 1
+_PARTS = [field.name for field in dataclasses.fields(Partition)]
+
+
+def save_sampled(solution: SampledSolution, path: PathLike) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        save_solution(solution, inner := Path(folder, "table"))
+        arrays: Arrays = {"table": np.fromfile(inner, np.uint8)}
+    arrays["certain"] = np.array(solution.certain)
+    if solution.graph and solution.cells:
+        arrays |= {"actions": solution.graph.actions, "edges": solution.graph.edges}
+        for name, partition in [("cells", solution.cells), *enumerate(solution.graph.bins)]:
+            arrays |= {f"{name}.{part}": getattr(partition, part) for part in _PARTS}
+    header = {"confidence": solution.confidence, "model": _fingerprint(solution.programs)}
+    with replacing(path) as file:
+        write_archive(file, KIND, _VERSION, header, arrays)
+
+
+def load_sampled(path: PathLike, model: POMDP) -> SampledSolution:
+    header, arrays = read_archive(path, KIND, _VERSION)
+    if not isinstance(model, POMDP):
+        raise ValueError(f"{path} was solved from programs, which are not saved: pass model=")
+    if header.get("model") != _fingerprint(model):
+        raise ValueError(f"{path} was solved for another model than this one")
+
+    def partition(name: Any) -> Partition:
+        return Partition(*(arrays[f"{name}.{part}"] for part in _PARTS))
+
+    try:
+        table: Any = io.BytesIO(arrays["table"].tobytes())
+        solution, facts = load_solution(table), {"confidence": header["confidence"]}
+        facts["certain"] = tuple(arrays["certain"].tolist())
+        if "edges" in arrays:
+            bins = tuple(map(partition, range(model.n_actions)))
+            facts["graph"] = PolicyGraph(model, arrays["actions"], arrays["edges"], bins)
+            facts["cells"] = partition("cells")
+        else:
+            emissions = [matrix.toarray() for matrix in solution.model.emissions]
+            facts["model"] = with_emissions(tabulate_states(model), emissions)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, or of another model: {error}") from None
+    return SampledSolution.of(solution, programs=model, **facts)
+
+
+def _fingerprint(model: POMDP) -> list[Any]:
+    """What can be compared without sampling: the discount, the actions and the state's fields."""
+    fields = simulator(model).layout.fields
+    shapes = [[str(name), *field.shape] for name, field in fields.items()]
+    return [model.discount, [str(action) for action in model.actions], shapes]
