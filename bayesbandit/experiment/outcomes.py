@@ -1,0 +1,150 @@
+"""From reports to rows: repeats, contradictions, defaults, and when a reward starts to count.
+
+Purchases are reported soon, and their absence is known only at the timeout. Counting each when it
+is known would flatter whichever arm was played last. So under a timeout every outcome waits until
+its decision is that old, and which decisions count never depends on their rewards.
+"""
+
+import json
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from bayesbandit.bandit import Bandit
+from bayesbandit.experiment.database import Session
+from bayesbandit.experiment.errors import ConflictingReward, LateReward, UnknownDecision
+from bayesbandit.experiment.journal import OUTCOMES, Journal, Record, to_json
+from bayesbandit.values import listed, numbers, shown
+
+_SETTLED_AT_ONCE = 10_000
+
+
+class Outcome(NamedTuple):
+    reward: float
+    columns: str | None
+    """The values of the model's own columns, as JSON; None if it has none."""
+
+    def __str__(self) -> str:
+        return repr(self.reward) + (f" with the columns {self.columns}" if self.columns else "")
+
+
+def outcomes_of(
+    rewards: Any, given: Mapping[str, Any], columns: Mapping[str, float | None], count: int
+) -> list[Outcome]:
+    """`columns` are the model's, each with its default or None."""
+    if unknown := [name for name in given if name not in columns]:
+        takes = f"it takes {listed(columns)}" if columns else "it takes only the reward"
+        raise ValueError(f"the model has no column {listed(unknown)}: {takes}")
+    if missing := [name for name in columns if columns[name] is None and name not in given]:
+        raise ValueError(f"the model needs the column {listed(missing)}")
+    table = [numbers(given.get(name, columns[name]), name, count) + 0.0 for name in columns]
+    rows = list(zip(*(column.tolist() for column in table), strict=True))
+    texts = {row: to_json(row) for row in set(rows)}
+    packed = map(texts.get, rows) if columns else [None] * count
+    return list(map(Outcome, numbers(rewards, "the reward", count).tolist(), packed))
+
+
+def look_up(journal: Journal, session: Session, ids: Sequence[str]) -> list[Record]:
+    records = journal.records(session, ids)
+    if unknown := [id_ for id_ in ids if id_ not in records]:
+        raise UnknownDecision(
+            f"unknown id: the experiment {journal.name!r} made no decision {listed(unknown, 3)}"
+        )
+    return [records[id_] for id_ in ids]
+
+
+def news_in(
+    journal: Journal, records: Sequence[Record], outcomes: Sequence[Outcome], skip_late: bool
+) -> list[Record]:
+    """The records that these reports answer for the first time, with their outcomes filled in."""
+    now, news = journal.database.now(), dict[str, Record]()
+    for stored, outcome in zip(records, outcomes, strict=True):
+        record = news.get(stored.id, stored)
+        if record.reward is None and now < (record.due or math.inf):
+            news[record.id] = Record(*record[:5], *outcome, now)
+        elif outcome == (known := _outcome(journal, record)):
+            continue
+        elif record.reported is not None:
+            raise ConflictingReward(
+                f"the decision {shown(record.id)} already has the reward {known}, which "
+                f"{outcome} contradicts"
+            )
+        elif not skip_late:
+            raise LateReward(
+                f"the reward {outcome} for the decision {shown(record.id)} comes too late: after "
+                f"the timeout of {journal.settings['timeout']:g} s it counts as {known}"
+            )
+    return list(news.values())
+
+
+def store(journal: Journal, session: Session, records: Sequence[Record]) -> None:
+    """Write answered records, and enter those that wait for no timeout as rows. Under the lock."""
+    if records:
+        journal.rewrite(session, records)
+    if rows := [_row(record) for record in records if record.due is None]:
+        journal.append(session, OUTCOMES, ",".join(rows))
+
+
+def settle(journal: Journal) -> bool:
+    """Count the oldest decisions whose time is up. Returns whether there may be more."""
+
+    def work(session: Session) -> bool:
+        due = journal.overdue(session, journal.database.now(), _SETTLED_AT_ONCE)
+        settled = [Record(*r[:4], None, *_outcome(journal, r), r.reported) for r in due]
+        store(journal, session, settled)
+        return len(due) == _SETTLED_AT_ONCE
+
+    return journal.locked(work, flush=False)
+
+
+def learn(bandit: Bandit, contents: Sequence[str], columns: Sequence[str]) -> int:
+    """Teach `bandit` the rows of these entries, and return how many there were."""
+    rows = json.loads(f"[{','.join(contents)}]")
+    _learn(bandit, rows, columns)
+    return len(rows)
+
+
+def teach(bandit: Bandit, records: Sequence[Record], columns: Sequence[str]) -> None:
+    """All of the answered `records` or, with a ValueError, none."""
+    _observe(bandit, json.loads(f"[{','.join(map(_row, records))}]"), columns)
+
+
+def _learn(bandit: Bandit, rows: list[Any], columns: Sequence[str]) -> None:
+    try:
+        _observe(bandit, rows, columns)
+    except ValueError as error:
+        # Each row passed by itself when it was reported. One that the model cannot take along
+        # with the others must not stop every worker for good.
+        if len(rows) == 1:
+            warnings.warn(f"a reward stays in the log but is not learnt: {error}", stacklevel=1)
+            return
+        _learn(bandit, rows[: len(rows) // 2], columns)
+        _learn(bandit, rows[len(rows) // 2 :], columns)
+
+
+def _observe(bandit: Bandit, rows: list[Any], columns: Sequence[str]) -> None:
+    names, (arms, times, rewards, values, features) = bandit._arms.names, zip(*rows, strict=True)
+    keywords = dict(zip(columns, zip(*values, strict=True), strict=True)) if columns else {}
+    if not bandit._learner.clock.in_steps:
+        keywords.setdefault("time", times)
+    if len(rows) == 1:
+        single = {name: column[0] for name, column in keywords.items()}
+        bandit.update(names[arms[0]], rewards[0], features=features[0], **single)
+    else:
+        table = None if features[0] is None else features
+        bandit.observe([names[arm] for arm in arms], rewards, table, **keywords)
+
+
+def _outcome(journal: Journal, record: Record) -> Outcome:
+    if record.reward is None:
+        return Outcome(*journal.settings["default"])
+    return Outcome(record.reward, record.columns)
+
+
+def _row(record: Record) -> str:
+    """JSON, put together from the parts that already are."""
+    return (
+        f"[{record.arm},{record.time!r},{record.reward!r},"
+        f"{record.columns or 'null'},{record.features or 'null'}]"
+    )

@@ -1,0 +1,73 @@
+"""Refuse an outcome that the model cannot explain, before it is acknowledged.
+
+Nothing is learnt here: a bandit learns only from the journal, and so is never ahead of it.
+"""
+
+import json
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.experiment import outcomes
+from bayesbandit.experiment.journal import Record
+from bayesbandit.experiment.layout import Layout
+from bayesbandit.experiment.replica import Replica
+from bayesbandit.inference.rows import Rows
+
+_PARTICLES = 8
+_ABSURD = -1e12
+"""A log likelihood so low that a sampler may never get there."""
+
+
+class Screen:
+    def __init__(self, replica: Replica) -> None:
+        self._replica, self._lock = replica, threading.Lock()
+        self._columns = list(replica.journal.settings["columns"])
+        self._layout: Layout | None = None
+        self._scratch: Any = None
+
+    def check(self, records: Sequence[Record]) -> None:
+        """Raise a ValueError if the model refuses the outcome of one of `records`."""
+        replica = self._replica
+        if replica.contextual or max(r.arm for r in records) >= len(replica.layout.arms.names):
+            replica.fetch()
+        layout = replica.layout
+        rows = self._rows(records, layout)
+        with self._lock:
+            if layout is not self._layout:
+                self._scratch, self._layout = layout.prior(replica.model), layout
+            if getattr(self._scratch, "exact", False):
+                self._scratch.update(rows)
+                return
+            if _is_possible(self._scratch, rows).all():
+                return
+        # The posterior may have moved to where such rows are possible, so ask a copy of it.
+        outcomes.teach(replica.copy(), records, self._columns)
+
+    def _rows(self, records: Sequence[Record], layout: Layout) -> Rows:
+        columns: dict[str, Any] = {"reward": [record.reward for record in records]}
+        if self._columns:
+            values = np.array(_parsed([record.columns for record in records]))
+            columns.update(zip(self._columns, values.T.copy(), strict=True))
+        if self._replica.contextual:
+            contexts = _parsed([record.features for record in records])
+            columns["features"] = layout.encoder.encode_many(contexts)[0]
+        arrays = {name: np.asarray(column, np.float64) for name, column in columns.items()}
+        arms, ones = np.array([record.arm for record in records]), np.ones(len(records))
+        return Rows(arms, arrays, ones, ones)
+
+
+def _is_possible(prior: Any, rows: Rows) -> Any:
+    """For each row, whether it has a likelihood under a few draws from a program's prior."""
+    features = rows.columns.get("features")
+    position = prior.particles(0, None if features is None else features[0]).position
+    lines = prior.program.arguments.lines(rows.arm, rows.columns)
+    prior.program.arguments.check_dtypes(lines)
+    fits = prior.program.log_likelihood(position[:, :_PARTICLES].copy(), lines)
+    return (fits > _ABSURD).any(axis=1) & (fits < np.inf).all(axis=1)
+
+
+def _parsed(texts: Sequence[Any]) -> list[Any]:
+    return json.loads(f"[{','.join(texts)}]")
