@@ -50,7 +50,7 @@ def to_arviz(
 
 
 def _exported_rows(fit: Fit, most: int | None) -> Ints:
-    """A row of weight 3 is three rows, so that leaving one out means the same as without weights."""
+    """A row of weight 3 is three rows, so that leaving one out means what it usually does."""
     limit = _NUMBERS // (fit.draws * fit.chains) if most is None else whole(most, "rows", 0)
     if most is None and (total := int(fit.rows.weight.sum())) > limit:
         warnings.warn(

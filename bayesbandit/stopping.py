@@ -26,7 +26,8 @@ from bayesbandit.values import listed, number
 if TYPE_CHECKING:
     from bayesbandit.bandit import Bandit
 
-_DRAWS, _TAIL = 10_000, 100
+_DRAWS, _NUMBERS = 10_000, 10_000_000
+_TAIL = 0.01
 _SCALES = 10.0 ** np.arange(1, 8)
 """The mixture looks for differences that would take about this many tries to show."""
 _SHARES = np.array([3, 4, 4, 3, 2, 1, 1]) / 18
@@ -56,6 +57,11 @@ class Verdict:
     def stop(self) -> bool:
         return self.outcome != "keep going"
 
+    @property
+    def is_bounded(self) -> bool:
+        """False while `arm` or `rival` has too few tries for `lower` and `upper` to be finite."""
+        return math.isfinite(self.lower)
+
     def __bool__(self) -> bool:
         return self.stop
 
@@ -72,7 +78,7 @@ class Verdict:
 
     def __str__(self) -> str:
         bounds = f"between {self.lower:.3g} and {self.upper:.3g}"
-        bounds = bounds if math.isfinite(self.lower) else "with too few tries to bound that"
+        bounds = bounds if self.is_bounded else "with too few tries to bound that"
         return (
             f"{self.headline} {self.arm!r} leads {self.rival!r} by {self.lead:.3g} ({bounds}). "
             f"Taking it now has an expected loss of {self.expected_loss:.2g} a decision."
@@ -90,19 +96,20 @@ def should_stop(
         raise ValueError(f"the tolerance must be 0 or more, not {tolerance!r}")
     if not 1e-6 <= number(error_rate, "error_rate") <= 0.5:
         raise ValueError(f"error_rate must be from 1e-6 to 0.5, as 0.05 is, not {error_rate!r}")
-    if bandit._learner.clock.half_life is not None:
+    if bandit.clock.half_life is not None:
         raise ValueError("a bandit with a half_life expects its arms to change, so none can win")
     if len(names := bandit.active_arms) < 2:
         raise ValueError("a stopping rule needs two arms or more that are not retired")
     posterior, context, in_play = (
         bandit.posterior,
-        bandit._view(features, optional=True).features,
+        bandit.context(features),
         set(names),
     )
     if posterior.contextual and context is None:
         raise ValueError("the model is contextual: give the features for which an arm is to win")
     active = [name in in_play for name in bandit.arms]
-    values = read_values(posterior, _DRAWS, context, np.random.default_rng(0)).T[active]
+    count = max(min(_DRAWS, _NUMBERS // len(active)), _DRAWS // 10)
+    values = read_values(posterior, count, context, np.random.default_rng(0)).T[active]
     # Retired arms had their chance of a wrong answer too.
     return _decide(
         values, bandit._learner.counts[0][active], names, tolerance, error_rate / len(active)
@@ -162,9 +169,10 @@ def _lower_bounds(draws: Floats, sds: Floats) -> Floats:
     That is too far out to count, so the lowest draws are extended by an exponential tail: a
     little too long for a normal, and right for the skewed posterior of an arm with few successes.
     """
-    lowest = np.partition(draws, _TAIL, axis=1)
-    edge = lowest[:, _TAIL]
-    scale = edge - lowest[:, :_TAIL].mean(axis=1)
+    count = round(_TAIL * draws.shape[1])
+    lowest = np.partition(draws, count, axis=1)
+    edge = lowest[:, count]
+    scale = edge - lowest[:, :count].mean(axis=1)
     with np.errstate(all="ignore"):
-        bounds = edge - scale * np.log(_TAIL / draws.shape[1] / ndtr(-sds))
+        bounds = edge - scale * np.log(_TAIL / ndtr(-sds))
     return np.where(np.isfinite(sds), bounds, -np.inf)

@@ -1,91 +1,103 @@
-"""`bayesbandit analyze`: each arm's posterior, from a log."""
+"""`bayesbandit analyze`: each arm's posterior, from a log, and whether one of them has won."""
 
+import dataclasses
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from typer import Argument, Option
+from typer import Option
 
 from bayesbandit.bandit import Bandit
-from bayesbandit.cli.model_names import MODEL_HELP, columns_of, find_model, suggest_model
-from bayesbandit.logs import Log, read_log
+from bayesbandit.cli import log_options as options
+from bayesbandit.cli.model_names import MODEL_HELP, find_model, suggest_model
+from bayesbandit.inference.diagnostics.checks import Diagnosis
+from bayesbandit.stopping import Verdict
+from bayesbandit.text import printable
 
 
 @dataclass(frozen=True)
 class Analysis:
-    bandit: Bandit
-    log: Log
+    rows: options.LogRows
     model: str
     reason: str | None
     """Why this model, if the user named none."""
-    columns: dict[str, str]
-    """The log's column for each of the model's own."""
     context: dict[str, Any] | None
     """For a model with features, the typical row: medians and the commonest categories."""
+    summary: pd.DataFrame
+    verdict: Verdict | None
+    diagnosis: Diagnosis | None
 
 
 def analyze(
-    log: Annotated[Path, Argument(help="CSV, TSV, JSON Lines, Parquet or xlsx; may be gzipped.")],
-    arm: Annotated[str, Option(help="The column that names the arm.")],
-    reward: Annotated[str, Option(help="The column of rewards.")],
+    log: options.Source,
+    arm: options.Arm = "arm",
+    reward: options.Reward = "reward",
     trials: Annotated[str | None, Option(help="The column of trials, if rewards are sums.")] = None,
     model: Annotated[str | None, Option(help=f"{MODEL_HELP} By default, one that suits.")] = None,
-    column: Annotated[
-        list[str] | None, Option(help="NAME=COLUMN, for a model's column under another name.")
-    ] = None,
-    feature: Annotated[list[str] | None, Option(help="A column of context. Repeatable.")] = None,
-    missing: Annotated[float | None, Option(help="The reward where its cell is empty.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark, if it is unclear.")] = None,
-    encoding: Annotated[str, Option(help="Of a text file.")] = "utf-8-sig",
-    sheet: Annotated[str | None, Option(help="Of a workbook, if several fit.")] = None,
+    column: options.Columns = None,
+    feature: options.Features = None,
+    tolerance: Annotated[float, Option(min=0, help="A difference too small to matter.")] = 0.0,
+    diagnose: Annotated[bool, Option("--diagnose", help="Check the model too.")] = False,
+    report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
+    csv: Annotated[Path | None, Option(help="Write the table here.")] = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
     seed: Annotated[int, Option(min=0, help="For the posterior's draws.")] = 0,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Summarise each arm's posterior from a log."""
-    renamed = dict(map(_pair, column or ())) | ({} if trials is None else {"trials": trials})
-    reading = {"decimal": decimal, "encoding": encoding, "sheet": sheet}
-    analysis = fit_log(log, arm, reward, model, renamed, feature or (), missing, seed, **reading)
-    summary = analysis.bandit.summary(analysis.context)
-    print(_as_json(analysis, summary) if as_json else _as_text(analysis, summary))
-
-
-def fit_log(
-    source: Path | pd.DataFrame,
-    arm: str,
-    reward: str,
-    model: str | None,
-    renamed: Mapping[str, str],
-    features: Sequence[str] = (),
-    missing: float | None = None,
-    seed: int = 0,
-    **reading: Any,
-) -> Analysis:
-    """A bandit that has seen the whole log. `reading` goes to `read_log`."""
-    program = None if model is None else find_model(model)
-    needed, optional = ([], []) if program is None else columns_of(program)
-    columns = {**{name: name for name in needed}, **renamed}
-    log = read_log(source, [arm, reward, *columns.values(), *features], optional, **reading)
-    columns = {**{name: name for name in optional if name in log}, **columns}
-    labels, rewards = log.labels(arm), log.numbers(reward, missing)
-    values = {name: log.numbers(column) for name, column in columns.items()}
-    table = log.features(features) if features else None
-    reason = None
+    """Summarise each arm's posterior from a log, and say whether to stop."""
+    _check_outputs(log, report, csv)
+    renamed = options.pairs(column) | ({} if trials is None else {"trials": trials})
+    reading: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "sheet": sheet}
+    program, reason = None if model is None else find_model(model), None
+    rows = options.read_rows(log, arm, reward, program, renamed, feature or (), missing, **reading)
     if model is None:
-        model, reason = suggest_model(labels.codes, rewards, "trials" in columns, bool(features))
-    bandit = Bandit(labels.categories, program or find_model(model), seed=seed)
+        has_trials = "trials" in rows.columns
+        model, reason = suggest_model(rows.labels.codes, rows.rewards, has_trials, bool(feature))
+    bandit = Bandit(rows.labels.categories, program or find_model(model), seed=seed)
     try:
-        bandit.observe(labels, rewards, table, **values)
+        bandit.observe(rows.labels, rows.rewards, rows.features, **rows.values)
     except ValueError as error:
-        raise log.locate(error) from error
-    return Analysis(bandit, log, model, reason, columns, None if table is None else _typical(table))
+        raise rows.log.locate(error) from error
+    context = None if rows.features is None else _typical(rows.features)
+    verdict = bandit.should_stop(tolerance, context) if len(bandit.arms) > 1 else None
+    diagnosis: Any = bandit.diagnose(context) if diagnose or report else None
+    analysis = Analysis(rows, model, reason, context, bandit.summary(context), verdict, diagnosis)
+    print(_as_json(analysis) if as_json else _as_text(analysis))
+    if csv:
+        from bayesbandit.report import as_csv
+
+        csv.write_bytes(as_csv(analysis.summary))
+    if report:
+        from bayesbandit.report import write_report
+
+        source = rows.log.name if "://" in log else Path(log).name
+        facts = {"Log": source, "Model": f"{model} ({reason})" if reason else model}
+        facts |= {"Awaiting rewards": f"{rows.log.unanswered:,}"} if rows.log.unanswered else {}
+        write_report(
+            bandit,
+            report,
+            tolerance=tolerance,
+            features=context,
+            title=f"{reward} by {arm}",
+            facts=facts,
+            diagnosis=diagnosis,
+        )
 
 
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, column = text.partition("=")
-    return name.strip(), column if equals else name
+def _check_outputs(log: str, *outputs: Path | None) -> None:
+    """Before the work, so that a slip in a name costs neither that nor the log."""
+    taken = [Path(log).resolve()]
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise ValueError(f"cannot write {path}: it is the log, or the other output")
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
+        taken.append(path.resolve())
 
 
 def _typical(table: pd.DataFrame) -> dict[str, Any]:
@@ -95,26 +107,32 @@ def _typical(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _as_json(analysis: Analysis, summary: pd.DataFrame) -> str:
-    result = {
+def _as_json(analysis: Analysis) -> str:
+    rows, verdict, diagnosis = analysis.rows, analysis.verdict, analysis.diagnosis
+    result: dict[str, Any] = {
         "model": analysis.model,
         "reason": analysis.reason,
-        "rows": len(analysis.log),
-        "columns": analysis.columns,
+        "rows": len(rows.log),
+        "unanswered": rows.log.unanswered,
+        "columns": rows.columns,
         "context": analysis.context,
-        "arms": summary.reset_index().to_dict("records"),
+        "arms": analysis.summary.reset_index().to_dict("records"),
+        "verdict": None if verdict is None else dataclasses.asdict(verdict),
     }
-    return json.dumps(result, indent=2)
+    if diagnosis is not None:
+        result["checks"] = [dataclasses.asdict(check) for check in diagnosis.checks]
+    # JSON has no infinity, so a bound that does not exist yet becomes null.
+    return json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None), indent=2)
 
 
-def _as_text(analysis: Analysis, summary: pd.DataFrame) -> str:
+def _as_text(analysis: Analysis) -> str:
     why = f" ({analysis.reason}; --model picks another)" if analysis.reason else ""
-    lines = [f"Model: {analysis.model}{why}", f"Rows: {len(analysis.log):,}"]
-    lines += [f"Column for {name}: {column}" for name, column in analysis.columns.items()]
+    lines = [f"Model: {analysis.model}{why}", *options.size_lines(analysis.rows.log)]
+    lines += [f"Column for {name}: {column}" for name, column in analysis.rows.columns.items()]
     if analysis.context is not None:
         lines.append(f"Values are for the typical row: {analysis.context}")
-    # A name with a line break or an escape code must not take over the terminal.
-    table = summary.rename(index=lambda name: name if name.isprintable() else repr(name)[1:-1])
-    table = table.rename_axis(index=None, columns="arm")
+    table = analysis.summary.rename(index=printable).rename_axis(index=None, columns="arm")
     text = table.to_string(float_format="{:.5g}".format, formatters={"p_best": "{:.3f}".format})
-    return "\n".join([*lines, "", text, "", "lower and upper bound a 95% credible interval."])
+    lines += ["", text, "", "lower and upper bound a 95% credible interval."]
+    lines += [f"\n{part}" for part in (analysis.verdict, analysis.diagnosis) if part is not None]
+    return "\n".join(lines)

@@ -32,7 +32,7 @@ class Fit:
 
     def __init__(self, bandit: "Bandit", draws: int, chains: int, features: Any, seed: Any) -> None:
         self.posterior, self.draws, self.chains = bandit.posterior, draws, chains
-        self.names, self.context = bandit.arms, bandit._view(features, optional=True).features
+        self.names, self.context = bandit.arms, bandit.context(features)
         self.rng = np.random.default_rng(seed)
         rows = bandit.rows()
         self.rows = rows[rows.weight > 0]
@@ -110,7 +110,7 @@ class Fit:
         """The arms' names, for each of `sites` whose first own axis is the arms."""
         plated = arm_sites(self.program.contract) | {"value"}
         by_arm = [name for name in sites if self.independent or name in plated]
-        return dict.fromkeys(by_arm, [str(name) for name in self.names])
+        return {site: [str(name) for name in self.names] for site in by_arm}
 
     def in_chains(self, sites: dict[str, Floats]) -> dict[str, Floats]:
         return {n: x.reshape(self.chains, self.draws, *x.shape[1:]) for n, x in sites.items()}

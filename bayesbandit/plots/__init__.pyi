@@ -1,3 +1,9 @@
+from .arms import plot_allocation as plot_allocation
+from .arms import plot_p_best as plot_p_best
+from .arms import plot_posteriors as plot_posteriors
+from .beliefs import plot_beliefs as plot_beliefs
+from .checks import plot_calibration as plot_calibration
+from .checks import plot_predictive as plot_predictive
 from .regret import plot_regret as plot_regret
 from .solutions import plot_alphas as plot_alphas
 from .solutions import plot_bounds as plot_bounds

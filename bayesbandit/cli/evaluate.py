@@ -1,0 +1,132 @@
+"""`bayesbandit evaluate`: what a policy would have earned, from a log with propensities."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from bayesbandit import offline
+from bayesbandit.bandit import Bandit
+from bayesbandit.cli import log_options as options
+from bayesbandit.cli.model_names import MODEL_HELP, find_model, suggest_model
+from bayesbandit.cli.simulate import POLICIES, find_policy
+from bayesbandit.values import listed
+
+DECLINED = 3
+"""The exit status where the log cannot tell."""
+_POLICY_HELP = "uniform (the default), an arm, or ARM=CHANCE for each arm in turn. Repeatable."
+_REPLAY_HELP = f"Or a policy that learns: {', '.join(POLICIES)}; with settings as for simulate."
+_METHOD_HELP = "ips, snips or dr. Repeatable; by default all of them."
+
+
+def evaluate(
+    log: options.Source,
+    arm: options.Arm = "arm",
+    reward: options.Reward = "reward",
+    propensity: Annotated[
+        str, Option(help="The column of the logged arms' chances, or one for all, such as 1/3.")
+    ] = "propensity",
+    policy: Annotated[list[str] | None, Option(help=_POLICY_HELP)] = None,
+    policy_column: Annotated[str | None, Option(help="Or a column of the policy's arms.")] = None,
+    replay: Annotated[str | None, Option(help=_REPLAY_HELP)] = None,
+    method: Annotated[list[str] | None, Option(help=_METHOD_HELP)] = None,
+    model: Annotated[str | None, Option(help=f"For dr and --replay. {MODEL_HELP}")] = None,
+    column: options.Columns = None,
+    feature: options.Features = None,
+    level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    sheet: options.Sheet = None,
+    seed: Annotated[int, Option(min=0, help="For dr and --replay.")] = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Estimate a policy's reward from the log of another. Exits with 3 if the log cannot tell."""
+    if sum(map(bool, (policy, policy_column, replay))) > 1 or (replay and method):
+        raise ValueError(
+            "give only one of --policy, --policy-column and --replay (with no --method)"
+        )
+    program, constant = None if model is None else find_model(model), _fraction(propensity)
+    further = [propensity] * (constant is None) + [policy_column or arm]
+    reading = {"decimal": decimal, "encoding": encoding, "sheet": sheet}
+    rows = options.read_rows(
+        log, arm, reward, program, options.pairs(column), feature or (), missing, further, **reading
+    )
+    chances = rows.log.numbers(propensity) if constant is None else constant
+    given = rows.labels, rows.rewards, chances, rows.features
+    settings: dict[str, Any] = {"level": level, "seed": seed, **rows.values}
+    names = list(rows.labels.categories)
+    target = rows.log.labels(policy_column) if policy_column else _policy(policy, names)
+    learner = find_policy(replay, 0.99) if replay else None
+    try:
+        if learner:
+            program = program or _suitable(rows)
+            estimates = [offline.replay(Bandit(names, program, learner), *given, **settings)]
+        else:
+            estimates = [
+                offline.evaluate_policy(
+                    target, *given, method=name.lower(), model=program, **settings
+                )
+                for name in method or offline.METHODS
+            ]
+    except ValueError as error:
+        raise rows.log.locate(error) from error
+    facts = {
+        "policy": replay or policy_column or " ".join(policy or ["uniform"]),
+        "rows": len(rows.log),
+        "unanswered": rows.log.unanswered,
+        "logged_mean": float(rows.rewards.mean()),
+    }
+    if as_json:
+        print(
+            json.dumps({**facts, "estimates": list(map(dataclasses.asdict, estimates))}, indent=2)
+        )
+    else:
+        print(_as_text(facts, options.size_lines(rows.log), estimates))
+    if not estimates[0].ok:
+        raise Exit(DECLINED)
+
+
+def _suitable(rows: options.LogRows) -> Callable[..., Any]:
+    has_features = rows.features is not None
+    return find_model(suggest_model(rows.labels.codes, rows.rewards, False, has_features)[0])
+
+
+def _fraction(text: str) -> float | None:
+    """The number in "0.25" or "1/4"; None for any other text."""
+    top, slash, bottom = text.partition("/")
+    try:
+        return float(top) / float(bottom if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        return None
+
+
+def _policy(texts: list[str] | None, names: list[str]) -> Any:
+    if not texts:
+        return dict.fromkeys(names, 1 / len(names))
+    if len(texts) == 1 and (texts[0] in names or "=" not in texts[0]):
+        return texts[0]
+    chances = {}
+    for text in texts:
+        name, _, share = text.rpartition("=")
+        if (chance := _fraction(share)) is None or not name:
+            raise ValueError(f"--policy {text!r} is not ARM=CHANCE; the arms are {listed(names)}")
+        chances[name.strip()] = chance
+    return chances
+
+
+def _as_text(facts: dict[str, Any], sizes: list[str], estimates: list[offline.Estimate]) -> str:
+    first = estimates[0]
+    lines = [
+        f"Policy: {facts['policy']}",
+        *sizes,
+        f"Mean reward in the log: {facts['logged_mean']:.4g}",
+    ]
+    lines += [f"Effective sample size: {first.effective_size:,.0f}", ""]
+    if not first.ok:
+        return "\n".join([*lines, f"No estimate: {first.declined}"])
+    lines.append(f"{'method':8}{'reward':>11}   {100 * first.level:g}% interval")
+    table = [f"{e.method:8}{e.value:11.4g}   {e.lower:.4g} to {e.upper:.4g}" for e in estimates]
+    return "\n".join([*lines, *table])

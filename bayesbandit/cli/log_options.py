@@ -1,0 +1,73 @@
+"""What the commands that read a log share: their options, and the rows that those pick."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import pandas as pd
+from typer import Argument, Option
+
+from bayesbandit.cli.model_names import columns_of
+from bayesbandit.logs import Log, read_log
+from bayesbandit.models.arrays import Floats
+
+Source = Annotated[str, Argument(help="CSV, TSV, JSON Lines, Parquet, xlsx; an experiment's URL.")]
+Arm = Annotated[str, Option(help="The column that names the arm.")]
+Reward = Annotated[str, Option(help="The column of rewards.")]
+Columns = Annotated[
+    list[str] | None, Option(help="NAME=COLUMN, for a model's column under another name.")
+]
+Features = Annotated[list[str] | None, Option(help="A column of context. Repeatable.")]
+Missing = Annotated[float | None, Option(help="The reward where its cell is empty.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, if it is unclear.")]
+Encoding = Annotated[str, Option(help="Of a text file.")]
+Sheet = Annotated[str | None, Option(help="Of a workbook, if several fit.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@dataclass(frozen=True)
+class LogRows:
+    log: Log
+    labels: pd.Categorical
+    rewards: Floats
+    features: pd.DataFrame | None
+    columns: dict[str, str]
+    """The log's column for each of the model's own."""
+    values: dict[str, Floats]
+    """What those hold."""
+
+
+def read_rows(
+    source: Any,
+    arm: str,
+    reward: str,
+    model: Callable[..., Any] | None,
+    renamed: Mapping[str, str],
+    features: Sequence[str],
+    missing: float | None,
+    further: Sequence[str] = (),
+    **reading: Any,
+) -> LogRows:
+    """`further` columns are left in the log, for the caller. `reading` goes to `read_log`."""
+    needed, optional = ([], []) if model is None else columns_of(model)
+    columns = {**{name: name for name in needed}, **renamed}
+    log = read_log(
+        source, [arm, reward, *columns.values(), *features, *further], optional, **reading
+    )
+    columns = {**{name: name for name in optional if name in log}, **columns}
+    labels, rewards = log.labels(arm), log.numbers(reward, missing)
+    values = {name: log.numbers(column) for name, column in columns.items()}
+    return LogRows(
+        log, labels, rewards, log.features(features) if features else None, columns, values
+    )
+
+
+def pairs(texts: Sequence[str] | None) -> dict[str, str]:
+    """From NAME=COLUMN, or NAME where the two are the same."""
+    parts = (text.partition("=") for text in texts or ())
+    return {name.strip(): column if equals else name for name, equals, column in parts}
+
+
+def size_lines(log: Log) -> list[str]:
+    left_out = [f"Left out: {log.unanswered:,} decisions that await their rewards"]
+    return [f"Rows: {len(log):,}", *left_out * bool(log.unanswered)]

@@ -1,0 +1,103 @@
+"""The ways to state a fixed policy, as each arm's chance in each logged row."""
+
+import copy
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesbandit.arms import Arms
+from bayesbandit.bandit import Bandit
+from bayesbandit.features import as_contexts
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.offline.logged import Logged, factorised
+from bayesbandit.policies.policy import Policy
+from bayesbandit.values import numbers
+
+_ROUNDING = 0.011
+"""Chances typed as 0.33, 0.33 and 0.33 still add up."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Rows of one *kind* have the same chances."""
+
+    log: Logged
+    """With any arms that only the policy has."""
+    chances: sparse.csr_array
+    """[kinds, arms]"""
+    kind: Ints
+
+    def of_logged_arms(self) -> Floats:
+        return np.asarray(self.chances[self.kind, self.log.arm])
+
+    def shares(self) -> Floats:
+        """Each arm's share of the policy's decisions."""
+        return (
+            np.bincount(self.kind, minlength=self.chances.shape[0]) / len(self.kind) @ self.chances
+        )
+
+
+def as_target(policy: Any, log: Logged, among: Any, features: Any) -> Target:
+    count, alike = len(log), np.zeros(len(log), np.int64)
+    if isinstance(policy, Policy):
+        raise ValueError(f"{policy} learns as it goes: put it in a Bandit, and use replay")
+    if isinstance(policy, Bandit):
+        if policy.posterior.contextual and features is not None:
+            # A draw from the policy serves as well as its chances, on average.
+            choose = copy.deepcopy(policy).choose
+            policy = [choose(context).arm for context in as_contexts(features)]
+        else:
+            policy = policy.probabilities().to_dict()
+    elif callable(policy):
+        if features is None:
+            raise ValueError("a policy that is a function needs features")
+        policy = [policy(context) for context in as_contexts(features)]
+        if isinstance(policy[0], Mapping):
+            policy = pd.DataFrame([dict(chances) for chances in policy]).fillna(0.0)
+    elif isinstance(policy, Hashable) and policy in log.arms.indices:
+        policy = {policy: 1.0}
+    elif isinstance(policy, str) and policy == "uniform":
+        names = log.arms.names if among is None else Arms.of(among).names
+        policy = dict.fromkeys(names, 1 / len(names))
+    elif isinstance(policy, pd.Series) and len(policy) != count:
+        policy = policy.to_dict()
+    elif np.isscalar(policy):
+        policy = {policy: 1.0}
+
+    if isinstance(policy, Mapping):
+        return _target(
+            log, list(policy), _checked(numbers(policy.values(), "a chance")[None]), alike
+        )
+    if isinstance(policy, pd.DataFrame):
+        table = np.column_stack(
+            [numbers(c, f"the chance of {n!r}", count) for n, c in policy.items()]
+        )
+        return _target(log, list(policy.columns), _checked(table), np.arange(count))
+    if np.ndim(policy) == 2:
+        raise ValueError("give a table of chances as a DataFrame, whose columns name the arms")
+    codes, chosen = factorised(policy, count, "the policy's choice")
+    return _target(log, chosen, sparse.eye_array(len(chosen)), codes)
+
+
+def _checked(chances: Floats) -> Floats:
+    totals = chances.sum(axis=1, keepdims=True)
+    if (wrong := (np.abs(totals[:, 0] - 1) > _ROUNDING) | (chances < 0).any(axis=1)).any():
+        where = f" in row {wrong.argmax()}" * (len(chances) > 1)
+        raise ValueError(
+            f"the policy's chances{where} must be 0 or more and add up to 1; they add up to "
+            f"{totals[wrong.argmax(), 0]:g}"
+        )
+    return chances / totals
+
+
+def _target(log: Logged, names: list[Any], chances: Any, kind: Ints) -> Target:
+    """`chances` has a column for each of `names`."""
+    arms = Arms.of(list(dict.fromkeys([*log.arms.names, *Arms.of(names).names])))
+    given = sparse.coo_array(chances)
+    entries = given.data, (given.row, arms.index_all(names)[given.col])
+    table = sparse.csr_array(entries, shape=(given.shape[0], len(arms.names)))
+    return Target(replace(log, arms=arms), table, kind)
