@@ -1,9 +1,10 @@
-"""Lists of numbers, and the settings of a model or policy, as typed on the command line."""
+"""Lists of numbers, settings of a model or policy, and output paths, as typed on the command line."""
 
 import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from bayesbandit.cli.model_names import find_model
@@ -55,3 +56,10 @@ def configured_model(name: str, settings: list[str] | None) -> Callable[..., Any
     if bare := [setting for setting in settings or () if "=" not in setting]:
         raise ValueError(f"--set takes NAME=NUMBER, not {bare[0]!r}")
     return with_settings(model, settings) if settings else model
+
+
+def check_writable(*paths: Path | None) -> None:
+    """Before the work, so that a slip in a name does not cost all of it."""
+    for path in filter(None, paths):
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")

@@ -9,7 +9,13 @@ from typer import Option
 import bayesbandit as bb
 from bayesbandit import studies
 from bayesbandit.cli.model_names import MODEL_HELP
-from bayesbandit.cli.settings import SET_HELP, configured_model, parse_numbers, with_settings
+from bayesbandit.cli.settings import (
+    SET_HELP,
+    check_writable,
+    configured_model,
+    parse_numbers,
+    with_settings,
+)
 
 POLICIES = {
     "thompson": "Thompson",
@@ -51,8 +57,10 @@ def simulate(
     if family not in FAMILIES:
         raise ValueError(f"unknown family {family!r}: choose from {', '.join(FAMILIES)}")
     believed = configured_model(model or family, settings) if model or settings else None
-    policies = {text: _policy(text, discount) for text in policy or list(POLICIES)[:3]}
-    _check_outputs(csv, plot)
+    policies = {text: find_policy(text, discount) for text in policy or list(POLICIES)[:3]}
+    check_writable(csv, plot)
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot must end in .png, .svg or .pdf, not {plot.name!r}")
     environment: Any = arms
     if means is not None:
         environment = getattr(studies, FAMILIES[family])(parse_numbers(means, "--means"))
@@ -78,7 +86,8 @@ def simulate(
         figure.savefig(plot, dpi=150)
 
 
-def _policy(text: str, discount: float) -> Any:
+def find_policy(text: str, discount: float) -> Any:
+    """NAME or NAME:SETTINGS; a Gittins policy without settings has this `discount`."""
     name, _, settings = text.partition(":")
     kinds = {**POLICIES, **{kind.lower(): kind for kind in POLICIES.values()}}
     if (kind := kinds.get(name.strip().lower().replace("_", "-"))) is None:
@@ -86,12 +95,3 @@ def _policy(text: str, discount: float) -> Any:
     if settings:
         return with_settings(getattr(bb, kind)(), settings.split(","))
     return bb.Gittins(discount) if kind == "Gittins" else getattr(bb, kind)()
-
-
-def _check_outputs(csv: Path | None, plot: Path | None) -> None:
-    """Before simulating, so that a slip in a name does not cost the whole study."""
-    for path in filter(None, (csv, plot)):
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"--plot must end in .png, .svg or .pdf, not {plot.name!r}")
