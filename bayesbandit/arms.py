@@ -73,16 +73,17 @@ class Arms:
         except (KeyError, TypeError):
             return np.array([self.index(name, f" in row {row}") for row, name in enumerate(names)])
 
-    def available(self, among: Any) -> Bools | None:
-        """The arms of `among` that are not retired; all such arms if it is None."""
-        if among is None:
-            return self.active
-        mask = np.zeros(len(self.names), np.bool_)
-        mask[self.index_all(among)] = True
-        if self.active is not None:
-            mask &= self.active
-        if not mask.any():
-            raise ValueError("there is no arm to choose among: none was given, or all are retired")
+    def available(self, among: Any, k: int = 1) -> Bools | None:
+        """The arms of `among`, or all, that are not retired. There must be `k` of them."""
+        mask = self.active
+        if among is None and k == 1:
+            return mask
+        if among is not None:
+            mask = np.zeros(len(self.names), np.bool_)
+            mask[self.index_all(among)] = True
+            mask = mask if self.active is None else mask & self.active
+        if whole(k, "k", 1) > (most := len(self.names) if mask is None else mask.sum()):
+            raise ValueError(f"cannot choose {k} among {most} arms that are not retired")
         return mask
 
     def adding(self, name: Any, features: Any) -> Self:

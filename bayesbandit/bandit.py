@@ -19,9 +19,9 @@ from bayesbandit.features import Encoder, as_context, as_contexts
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.learner import Learner
-from bayesbandit.models.arrays import Floats
+from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.conjugate import BetaBernoulli
-from bayesbandit.models.reward_model import RewardModel
+from bayesbandit.models.design import Regression
 from bayesbandit.policies.choosing import Choices, chances, choose_batch, choose_top
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.situation import Situation
@@ -110,10 +110,10 @@ class Bandit:
                 situation = self._usual
             else:
                 features = features.copy() if type(features) is np.ndarray else _copy(features)
-                vector, encoder = self._encode(features)
+                (vector, encoder), available = self._encode(features), self._arms.available(among)
                 if self.propensities or encoder is not self._encoder:
-                    return self._decide(choose_batch, [features], vector, encoder, among)[0]
-                situation = self._situation(self._learner, vector, among)
+                    return self._decide(choose_batch, [features], vector, encoder, available)[0]
+                situation = self._situation(self._learner, vector, available)
             decision = self._plain_decisions[self.policy.choose(situation)]
             return decision if features is None else Decision(decision.arm, features)
         finally:
@@ -136,19 +136,17 @@ class Bandit:
             else:
                 contexts = [_copy(features)] * whole(count, "the number of decisions", 0)
                 vectors, encoder = self._encode(features)
-            return self._decide(choose_batch, contexts, vectors, encoder, among)
+            return self._decide(
+                choose_batch, contexts, vectors, encoder, self._arms.available(among)
+            )
 
     def choose_top(
         self, k: int, features: Any = None, *, among: Iterable[Any] | None = None
     ) -> list[Decision]:
         """`k` different arms, best first. A propensity is the chance of being among them."""
         with self._lock:
-            among = among if among is None or isinstance(among, str) else list(among)
-            available = self._arms.available(among)
-            most = len(self._arms.names) if available is None else int(available.sum())
-            if whole(k, "k", 1) > most:
-                raise ValueError(f"cannot choose {k} different arms among {most}")
-            return self._decide(choose_top, [_copy(features)] * k, *self._encode(features), among)
+            available, contexts = self._arms.available(among, k), [_copy(features)] * k
+            return self._decide(choose_top, contexts, *self._encode(features), available)
 
     # Learning
 
@@ -183,10 +181,12 @@ class Bandit:
     def observe(self, arms: Any, rewards: Any, features: Any = None, **columns: Any) -> None:
         """Learn from the rows of a log: all of them, or none if one is at fault.
 
-        Columns, `weight` and `time` go by keyword, each with a value per row or one for all.
+        Columns, `weight` and `time` go by keyword. They, and `arms`, may be one value for all.
         """
         given = {"reward": numbers(rewards, "the reward")}
         with self._lock:
+            if isinstance(arms, (str, Number)):
+                arms = [arms] * len(given["reward"])
             indices, encoder = self._arms.index_all(arms), self._encoder
             if len(indices) != len(given["reward"]):
                 raise ValueError(
@@ -254,6 +254,16 @@ class Bandit:
         """The engine itself, for reading while no other thread uses the bandit."""
         return self._learner.posterior
 
+    @property
+    def clock(self) -> Clock:
+        """The half-life, and the time from which ages count."""
+        return self._learner.clock
+
+    def context(self, features: Any) -> Floats | None:
+        """The vector that the model gets for these features."""
+        with self._lock:
+            return self._view(features, optional=True).features
+
     def rows(self) -> Rows:
         """The rows learnt from, with arms as indices, features encoded and weights as of now."""
         with self._lock:
@@ -286,7 +296,7 @@ class Bandit:
 
         with self._lock:
             view = self._view(features)
-            view.available = self._arms.available(among)
+            view.available = self._arms.available(among, k)
             memo = {id(self.posterior): self.posterior}
             view.cache = copy.deepcopy(self._cache, memo)
             odds = chances(self.policy, view, 20_000, k)
@@ -298,6 +308,22 @@ class Bandit:
 
         with self._lock:
             return to_arviz(self, *arguments, **options)
+
+    def diagnose(self, features: Any = None, *, audit: bool = False, seed: int = 0) -> Any:
+        """Can the posterior be trusted? See `bayesbandit.diagnostics.diagnosis.diagnose`."""
+        from bayesbandit.diagnostics.diagnosis import diagnose
+
+        with self._lock:
+            return diagnose(self, features, audit=audit, seed=seed)
+
+    def should_stop(
+        self, tolerance: float = 0.0, features: Any = None, *, error_rate: float = 0.05
+    ) -> Any:
+        """A verdict that holds however often one asks. See `bayesbandit.stopping.should_stop`."""
+        from bayesbandit.stopping import should_stop
+
+        with self._lock:
+            return should_stop(self, tolerance, features, error_rate=error_rate)
 
     # Keeping
 
@@ -340,7 +366,7 @@ class Bandit:
 
     def _may_lack_features(self) -> bool:
         """A built-in regression can do with the arms' features alone."""
-        shared = self._arms.features is not None and isinstance(self.model, RewardModel)
+        shared = self._arms.features is not None and isinstance(self.model, Regression)
         return shared and not self._encoder.width
 
     def _learner_for(self, encoder: Encoder) -> Learner:
@@ -348,8 +374,9 @@ class Bandit:
             return self._learner
         return self._learner.widened(encoder.width, self._arms.features)
 
-    def _situation(self, learner: Learner, vectors: Floats | None, among: Any) -> Situation:
-        available = self._arms.available(among)
+    def _situation(
+        self, learner: Learner, vectors: Floats | None, available: Bools | None
+    ) -> Situation:
         if learner.clock.live:
             learner.advance(None)
         return Situation(
@@ -362,11 +389,11 @@ class Bandit:
         contexts: list[Any],
         vectors: Floats | None,
         encoder: Encoder,
-        among: Any,
+        available: Bools | None,
     ) -> list[Decision]:
         if not contexts:
             return []
-        situation = self._situation(learner := self._learner_for(encoder), vectors, among)
+        situation = self._situation(learner := self._learner_for(encoder), vectors, available)
         arms, odds = choose(self.policy, situation, len(contexts), self.propensities)
         self._learner, self._encoder = learner, encoder
         if odds is None and contexts[0] is None:

@@ -138,7 +138,8 @@ class Learner:
 
     def _drift(self, times: Any, update: Callable[[Any], None] | None) -> Any:
         """Move on to the latest of `times`, and `update` with what is left of rows from then."""
-        clock, posterior, latest = self.clock, self.posterior, float(np.max(times))
+        clock, posterior = self.clock, self.posterior
+        latest = times if isinstance(times, float) else float(times.max())
         before = latest if clock.now is None else clock.now
         now = max(before, latest)
         factor, left = clock.left(now - before), clock.left(now - times)

@@ -7,7 +7,8 @@ cause and the row. Only rows that are entirely empty are skipped.
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from bayesbandit.log_files import Cells, Wanted, read_cells
 from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.values import plain, shown
 
+_STATUS = "reward_status"
+
 
 def read_log(
     source: PathLike | pd.DataFrame,
@@ -30,15 +33,19 @@ def read_log(
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
 ) -> "Log":
-    """These `columns` of a log, and the `optional` ones that it has.
+    """These `columns` of a file, a table or an experiment's URL, and any `optional` ones.
 
     Names match whatever their letter case and stray spaces. `decimal`, "." or ",", is needed only
     where a column's numbers could be read both ways.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
-    wanted = Wanted(list(columns), list(optional))
+    wanted = Wanted(list(columns), [*optional, _STATUS])
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
+    if isinstance(source, str) and "://" in source:
+        from bayesbandit.experiment import read_experiment_log
+
+        name, source = read_experiment_log(source)
     try:
         if isinstance(source, pd.DataFrame):
             places = wanted.places(list(source.columns)).items()
@@ -47,9 +54,24 @@ def read_log(
             cells = read_cells(Path(source), wanted, encoding, sheet)
         if not len(cells.rows):
             raise ValueError("it has a header but no rows")
+        answered = _answered(cells)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
-    return Log(name, cells, decimal)
+    return Log(name, answered, decimal, len(cells.rows) - len(answered.rows))
+
+
+def _answered(cells: Cells) -> Cells:
+    """Without the decisions of an experiment whose rewards do not count yet."""
+    if _STATUS not in cells.columns:
+        return cells
+    keep = ~pd.Series(cells.columns[_STATUS]).isin(["pending", "held"]).to_numpy()
+    if not keep.any():
+        raise ValueError("no decision has a reward that counts yet")
+    columns = {
+        name: list(compress(column, keep)) if isinstance(column, list) else column[keep]
+        for name, column in cells.columns.items()
+    }
+    return replace(cells, columns=columns, rows=list(compress(cells.rows, keep)))
 
 
 @dataclass(frozen=True)
@@ -59,6 +81,8 @@ class Log:
     name: str
     cells: Cells
     decimal: str | None = None
+    unanswered: int = 0
+    """How many of an experiment's decisions were left out, as they await their rewards."""
 
     def __len__(self) -> int:
         return len(self.cells.rows)

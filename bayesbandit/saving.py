@@ -78,13 +78,13 @@ def _restore(
     learner = Learner(
         model, len(arms.names), arms.features, Clock(**header["clock"]), header["seed"]
     )
+    learner.set_counts(arrays["counts"], arrays["faded"])
     try:
         learner.posterior.restore(_under("posterior/", arrays))
     except KeyError:
         raise ValueError(
             f"it was saved under a different model: {header['model']['name']}"
         ) from None
-    learner.set_counts(arrays["counts"], arrays["faded"])
     learner.history.replace(arrays["history"])
     learner.prune_at = header["prune_at"]
     rng = np.random.default_rng()

@@ -12,6 +12,7 @@ from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson, Normal
 from bayesbandit.models.linear import Linear, SharedLinear
+from bayesbandit.models.logistic import Logistic, SharedLogistic
 
 # By exact type: a subclass may have changed the program.
 CLOSED_FORMS: dict[type, type[ClosedForm]] = {
@@ -19,6 +20,7 @@ CLOSED_FORMS: dict[type, type[ClosedForm]] = {
     GammaPoisson: GammaPosterior,
     Normal: NormalPosterior,
 }
+_SHARED_FORMS: dict[type, type] = {Linear: SharedLinear, Logistic: SharedLogistic}
 
 
 def make_posterior(
@@ -29,11 +31,12 @@ def make_posterior(
         raise ValueError(f"the model is a class: call it, as in {model.__name__}()")
     if not callable(model):
         raise ValueError(f"the model must be a Pyro program or a built-in model, not {model!r}")
-    if type(model) is SharedLinear and arm_features is None:
-        raise ValueError("SharedLinear needs arm_features")
+    if arm_features is not None and type(model) in _SHARED_FORMS:
+        model = _SHARED_FORMS[type(model)](**vars(model))
+    if arm_features is None and type(model) in _SHARED_FORMS.values():
+        raise ValueError(f"{type(model).__name__} needs arm_features")
     if isinstance(model, Linear) and type(model) in (Linear, SharedLinear):
-        kind = Linear if arm_features is None else SharedLinear
-        return LinearPosterior(kind(**vars(model)), n_arms, arm_features)
+        return LinearPosterior(model, n_arms, arm_features)
     if type(model) in CLOSED_FORMS:
         if arm_features is not None:
             raise ValueError(

@@ -24,7 +24,8 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.models.linear import INTERCEPT_SD, Linear, centre_and_scale
+from bayesbandit.models.design import centre_and_scale
+from bayesbandit.models.linear import INTERCEPT_SD, Linear
 from bayesbandit.models.pooled import NOISE_SHAPE
 
 ORIGIN, LOW, HIGH = range(3)
