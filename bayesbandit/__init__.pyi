@@ -1,10 +1,18 @@
+from . import gittins as gittins
 from . import inference as inference
 from . import models as models
 from . import plots as plots
+from . import policies as policies
+from . import studies as studies
 from .bandit import Bandit as Bandit
 from .decision import Decision as Decision
+from .diagnostics import calibrate as calibrate
+from .diagnostics import compare_models as compare_models
+from .diagnostics import prior_predictive as prior_predictive
+from .experiment import Experiment as Experiment
 from .formats import read_pomdp as read_pomdp
 from .formats import write_pomdp as write_pomdp
+from .gittins import MarkovArm as MarkovArm
 from .gittins import gittins_index as gittins_index
 from .gittins import gittins_table as gittins_table
 from .inference.pomdp import BeliefMDP as BeliefMDP
@@ -14,6 +22,8 @@ from .inference.pomdp import tabulate as tabulate
 from .inference.smc.sampler import AccuracyWarning as AccuracyWarning
 from .models import POMDP as POMDP
 from .models import TabularPOMDP as TabularPOMDP
+from .offline import evaluate_policy as evaluate_policy
+from .offline import replay as replay
 from .policies import UCB1 as UCB1
 from .policies import BayesUCB as BayesUCB
 from .policies import EpsilonGreedy as EpsilonGreedy
@@ -23,6 +33,8 @@ from .policies import Policy as Policy
 from .policies import Situation as Situation
 from .policies import Thompson as Thompson
 from .policies import TopTwoThompson as TopTwoThompson
+from .report import write_report as write_report
 from .solvers import Solution as Solution
 from .solvers import solve as solve
+from .studies import Study as Study
 from .studies import simulate as simulate

@@ -12,6 +12,7 @@ from bayesbandit.inference.programs import checks, density, sampling
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.batched import Batched, Function, Untraced, batch
 from bayesbandit.inference.programs.contract import analyse, probe_lines, same
+from bayesbandit.inference.programs.noncentred import noncentred_chart
 from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
 from bayesbandit.models.arrays import Floats
 
@@ -41,6 +42,7 @@ class RewardProgram(Target):
             self._probes[:, 1], fractional[:2]
         )
         self._density, self._report = checked._density, checked._report
+        self.chart = noncentred_chart(contract, self._probes, self._line)
 
     def _batch(self, function: Callable[..., Any], distrust: bool = False) -> Batched:
         bound: Function = functools.partial(function, self.contract)

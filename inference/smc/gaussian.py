@@ -57,7 +57,7 @@ def fit_gaussian(position: Floats, gradient: Floats) -> Gaussian:
     g *= scale / np.sqrt(count)
 
     basis = None
-    if 2 * dim > count:
+    if 3 * dim > 2 * count:
         basis = np.linalg.qr(np.hstack([_outstanding(x), _outstanding(g)]))[0]
         x, g = basis.T @ x, basis.T @ g
     spread = x @ x.T

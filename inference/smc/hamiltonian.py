@@ -5,34 +5,38 @@ Where the posterior is nearly Gaussian, one gradient thus gives a nearly indepen
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.smc.gaussian import Gaussian
-from bayesbandit.inference.smc.target import Density, Evaluation
 from bayesbandit.models.arrays import Floats
 
-_MAX_STEPS = 96
 _ACCEPTANCE = 0.8
 _QUARTER_TURN = math.pi / 2
 
 
+class Pace(NamedTuple):
+    step: float
+    max_steps: int
+    varied: bool
+    """Whether some particles take much smaller steps, as those in a funnel's neck need to."""
+
+
 def glide(
-    density: Density,
+    gradient_at: Callable[[Floats], Floats],
     position: Floats,
-    start: Evaluation,
+    gradient: Floats,
     gaussian: Gaussian,
-    step: float,
-    varied: bool,
+    pace: Pace,
     rng: np.random.Generator,
 ) -> Floats:
-    """Follow a trajectory, whose end is the last call of `density`; the loss of kinetic energy.
-
-    With `varied`, some particles take much smaller steps: those in the neck of a funnel need them.
-    """
+    """Follow a trajectory, whose end is the last call of `gradient_at`; the loss of kinetic energy."""
+    step, max_steps, varied = pace
     duration = _QUARTER_TURN * min(gaussian.reach, 6.0)
-    n_steps = min(max(round(duration / step), 1), _MAX_STEPS)
+    n_steps = min(max(round(duration / step), 1), max_steps)
     count = position.shape[1]
     angle = min(duration / n_steps, 1.3 * step, _QUARTER_TURN) * rng.uniform(0.8, 1.1, count)
     if varied:
@@ -40,13 +44,13 @@ def glide(
     cosine, sine = np.cos(angle), np.sin(angle)
 
     white = rng.standard_normal(position.shape)
-    velocity, position, current = gaussian.colour(white), position.copy(), start
+    velocity, position = gaussian.colour(white), position.copy()
     for index in range(n_steps):
-        force = gaussian.covariance_times(current.gradient)
+        force = gaussian.covariance_times(gradient)
         kick = angle if index else angle / 2
         _kick_and_turn(position, velocity, force, gaussian.mean[:, 0], kick, cosine, sine)
-        current = density(position, True)
-    velocity += angle / 2 * (gaussian.covariance_times(current.gradient) + position - gaussian.mean)
+        gradient = gradient_at(position)
+    velocity += angle / 2 * (gaussian.covariance_times(gradient) + position - gaussian.mean)
     final = gaussian.whiten(velocity)
     return (np.einsum("dn,dn->n", white, white) - np.einsum("dn,dn->n", final, final)) / 2
 

@@ -17,7 +17,7 @@ from bayesbandit.inference.weights import normalise, resample
 from bayesbandit.models.arrays import Bools, Floats
 
 _CLIMBS, _COSTLY_CLIMBS = 64, 12
-_CLIMB_STEPS, _LONG_CLIMB_STEPS = 30, 400
+_SHORT_CLIMB, _LONG_CLIMB = 30, 200
 
 
 def missed_modes(
@@ -25,15 +25,21 @@ def missed_modes(
     population: Population,
     density: Density,
     prior: Floats,
+    thorough: bool,
     rng: np.random.Generator,
 ) -> Mixture | None:
     """A mixture over the particles and what they miss; None if the search finds nothing."""
     cover = _cover(population)
     count = _COSTLY_CLIMBS if target.costly else _CLIMBS
     starts = _starts(target, population, prior, count, rng)
-    peaks = _peaks(target, density, cover, starts, population, _CLIMB_STEPS)
-    missed = [peak for peak in peaks if _holds_missed_mass(peak, cover, population, density, rng)]
-    return _join([cover, *missed]) if missed else None
+    steps = _LONG_CLIMB if thorough and not target.costly else _SHORT_CLIMB
+    peaks = _peaks(target, density, cover, starts, population, steps)
+    masses = [_missed_mass(peak, cover, population, density, rng) for peak in peaks]
+    if not any(masses):
+        return None
+    negligible = 1e-6 * min(max(masses), 1e100)
+    pairs = zip([cover, *peaks], [1.0, *masses], strict=True)
+    return _join([mixture for mixture, mass in pairs if mass > negligible])
 
 
 def distant_modes(
@@ -44,7 +50,7 @@ def distant_modes(
     evenly = drawn(population.position, np.where(alive, 0.0, -np.inf))
     count = _COSTLY_CLIMBS if target.costly else _CLIMBS
     starts = subset(population.position, resample(alive * 1.0, count, rng))
-    peaks = _peaks(target, density, _cover(evenly, 0), starts, None, _LONG_CLIMB_STEPS)
+    peaks = _peaks(target, density, _cover(evenly, 0), starts, None, 2 * _LONG_CLIMB)
     return _join(peaks) if peaks else None
 
 
@@ -156,14 +162,14 @@ def _laplace_factor(whitened: Density, peak: Floats, basis: Floats, free: Bools)
     return np.ascontiguousarray(lower * np.sign(np.diag(lower)))
 
 
-def _holds_missed_mass(
+def _missed_mass(
     peak: Mixture,
     cover: Mixture,
     population: Population,
     density: Density,
     rng: np.random.Generator,
-) -> bool:
-    """Judged on the region where `peak` is denser than `cover`."""
+) -> float:
+    """The mass where `peak` is denser than `cover`; 0 if the particles account for it."""
     position = peak.draw(128, rng)
     log_proposal = peak.log_density(position)
     log_weights = density(position, False).log_density - log_proposal
@@ -171,7 +177,7 @@ def _holds_missed_mass(
     mass = np.exp(normalise(log_weights)[1] - population.log_normaliser) / len(log_weights)
     there = peak.log_density(population.position) >= cover.log_density(population.position)
     held = population.weights[there].sum()
-    return bool(mass > 3 * held + (0.002 if held == 0 else 0.02))
+    return float(mass) if mass > 3 * held + (0.002 if held == 0 else 0.02) else 0.0
 
 
 def _join(mixtures: list[Mixture]) -> Mixture:

@@ -21,6 +21,8 @@ class Population(NamedTuple):
     """An estimate of the log of the density's integral."""
     step: float = 1.0
     """The step size that Hamiltonian moves last settled on."""
+    chart_step: float = 1.0
+    """The same in the target's chart."""
     memory: float = 0.0
     """How much the last moves left of the particles' earlier places: 0 is nothing, 1 is all."""
 

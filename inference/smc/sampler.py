@@ -21,6 +21,7 @@ _FADED = 0.7
 """Weights cannot show that a posterior has widened, so this much forgetting is a refresh too."""
 _FORGOTTEN = 2.0**-20
 """A row is dropped when forgetting has left it less weight than this."""
+_MAX_RESTARTS = 3
 _FIRST_SUBSAMPLE, _SUBSAMPLE_GROWTH = 1024, 4
 
 # Hopeless proposals overflow, and are then rejected.
@@ -137,23 +138,30 @@ class Sampler:
         return self.stream_of(population, table, stream.watch)
 
     @_quiet
-    def search(self, stream: Stream, rng: np.random.Generator) -> Stream:
+    def search(self, stream: Stream, rng: np.random.Generator, thorough: bool) -> Stream:
         """Look for modes that the particles have missed. If there are none, they stay the same."""
-        table = stream.current_table()
-        density, watch = self.target.given(*table), Watch(float(table.weights.sum()))
+        target, table = self.target, stream.current_table()
+        density, watch = target.given(*table), Watch(float(table.weights.sum()))
         population = stream.population.reweighted(stream.at_present())
-        mixture = modes.missed_modes(self.target, population, density, self.prior.position, rng)
-        if mixture is not None:
-            population, arrived = modes.restart(self.target, mixture, density, self.size, rng)
+        for _ in range(_MAX_RESTARTS):
+            found = modes.missed_modes(
+                target, population, density, self.prior.position, thorough, rng
+            )
+            if found is None:
+                break
+            restarted, arrived = modes.restart(target, found, density, self.size, rng)
             if arrived:
-                return self.stream_of(population, table, watch)
+                population, stream = restarted, self.stream_of(restarted, table, watch)
+            thorough = True
         return stream._replace(watch=watch)
 
     def settle(self, stream: Stream, rng: np.random.Generator, used_up: bool = False) -> Stream:
         """Do whatever upkeep is due."""
         if used_up or self.is_stale(stream):
             stream = self.refresh(stream, rng)
-        return self.search(stream, rng) if stream.watch.due else stream
+        watch = stream.watch
+        is_leap = watch.arrived > 4 * watch.searched + 16
+        return self.search(stream, rng, thorough=is_leap) if watch.due else stream
 
     def catch_up(self, settled: Stream, snapshot: Stream, present: Stream) -> Stream:
         """`settled`, which was made from `snapshot`, with all that `present` has seen since."""
@@ -167,7 +175,7 @@ class Sampler:
         """Ever new populations for the stream's posterior, all but independent of each other."""
         stream = self.refresh(stream, rng)
         if stream.watch.arrived:
-            stream = self.search(stream, rng)
+            stream = self.search(stream, rng, thorough=True)
         population, density = stream.population, self.target.given(*stream.table)
         while True:
             yield population

@@ -29,6 +29,27 @@ def evaluation(stacked: Floats) -> Evaluation:
     return Evaluation(stacked[0], stacked[1:])
 
 
+class Chart(NamedTuple):
+    """Other coordinates for positions. The maps give, above their result, the log Jacobian of the
+    way back."""
+
+    enter: Callable[[Floats], Floats]
+    leave: Callable[[Floats], Floats]
+    pull_back: Callable[[Floats], Floats]
+    """From coordinates above a gradient by the position, to the gradient by the coordinates."""
+
+    def view(self, density: Density) -> Density:
+        """`density` in these coordinates."""
+
+        def seen(coordinates: Floats, gradient: bool) -> Evaluation:
+            left = self.leave(coordinates)
+            log_density, slope = density(left[1:], gradient)
+            slope = self.pull_back(np.vstack([coordinates, slope])) if gradient else slope
+            return evaluation(np.vstack([log_density + left[0], slope]))
+
+        return seen
+
+
 class Target(ABC):
     """A prior, and a likelihood of independent rows: lines of `width` numbers, with weights."""
 
@@ -37,6 +58,8 @@ class Target(ABC):
     """For each coordinate, whether it stands for a finite variable, under a standard normal."""
     has_factors: bool = False
     """Whether the prior differs from the source, the part of it that can be drawn from."""
+    chart: Chart | None = None
+    """Coordinates in which moves may do better."""
 
     @property
     def dim(self) -> int:

@@ -77,7 +77,7 @@ def _importance_sample(
     )
     if not np.nansum(np.exp(population.log_weights + excess)) < 2.5:
         return None
-    return fresh._replace(step=population.step)
+    return fresh._replace(step=population.step, chart_step=population.chart_step)
 
 
 def _longest_step(population: Population, at_end: Floats) -> float:

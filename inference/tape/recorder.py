@@ -91,7 +91,8 @@ def record(
             }
         return results
 
-    return follow([])
+    with np.errstate(all="ignore"):  # constants may be infinite
+        return follow([])
 
 
 class _Recorder(TorchDispatchMode):

@@ -1,0 +1,80 @@
+"""Second coordinates for a hierarchical program, in which its effects are standardised.
+
+An effect drawn around a latent scale makes a funnel while its data are weak, and no funnel when
+it is measured in that scale; strong data reverse this. Moves alternate between the two sets of
+coordinates (Yu and Meng 2011), so it does not matter which the user wrote.
+"""
+
+import functools
+
+import numpy as np
+import torch
+from torch import distributions
+
+from bayesbandit.inference.isolation import isolated
+from bayesbandit.inference.programs import sites
+from bayesbandit.inference.programs.contract import Contract
+from bayesbandit.inference.programs.density import coordinates
+from bayesbandit.inference.programs.sites import Site
+from bayesbandit.inference.smc.target import Chart
+from bayesbandit.inference.tape.derivatives import gradient
+from bayesbandit.inference.tape.graph import Graph
+from bayesbandit.inference.tape.recorder import Untraceable, record
+from bayesbandit.inference.tape.schedule import make_tape
+from bayesbandit.models.arrays import Floats
+
+_LOCATION_SCALE = (
+    *(distributions.Normal, distributions.LogNormal, distributions.StudentT),
+    *(distributions.Cauchy, distributions.Laplace),
+)
+
+
+def noncentred_chart(contract: Contract, probes: Floats, line: Floats) -> Chart | None:
+    """None if no site's scale depends on another site, or if the program does not trace."""
+    table, (dim, _) = torch.tensor(line), probes.shape
+    graph = Graph()
+    inputs = [graph.position(index) for index in range(dim)]
+    with isolated():
+        first, second = (_map(contract, table, True, torch.tensor(x)) for x in probes.T)
+        if first["log_jacobian"] == second["log_jacobian"]:
+            return None
+        try:
+            back, forth = (
+                record(
+                    functools.partial(_map, contract, table, to_position),
+                    [(torch.tensor(probes[:, 0]), inputs)],
+                )
+                for to_position in (True, False)
+            )
+        except (Untraceable, Exception):
+            return None
+    # The pull-back takes the gradient by the position as further coordinates.
+    slopes = np.array([graph.position(dim + index) for index in range(dim)])
+    pulled = gradient(back["mapped"] @ slopes + back["log_jacobian"].item(), inputs)
+    outputs = [[m["log_jacobian"].item(), *m["mapped"]] for m in (forth, back)]
+    no_rows = {"rows": line[:0], "weights": np.empty(0)}
+    return Chart(*(functools.partial(make_tape(x).run, **no_rows) for x in [*outputs, pulled]))
+
+
+def _map(
+    contract: Contract, line: torch.Tensor, to_position: bool, given: torch.Tensor
+) -> dict[str, torch.Tensor]:
+    stretches, mapped, log_scales = coordinates(contract, given), {}, [torch.zeros(())]
+
+    def supply(site: Site) -> torch.Tensor | None:
+        if site.name not in stretches:
+            latent = contract.row_latents.get(site.name)
+            return latent and latent.value_at(torch.zeros(latent.shape))
+        position = mapped[site.name] = stretch = stretches[site.name]
+        inner = sites.unwrap(site.distribution)[-1]
+        if isinstance(inner, _LOCATION_SCALE):
+            log_scales.append(inner.scale.log().expand(stretch.shape).sum())
+            if to_position:
+                position = mapped[site.name] = inner.loc + inner.scale * stretch
+            else:
+                mapped[site.name] = (stretch - inner.loc) / inner.scale
+        return contract.latents[site.name].decode(site, position)[0]
+
+    sites.run(contract.model, contract.arguments.keywords(line), supply)
+    whole = torch.cat([mapped[name].flatten() for name in contract.latents])
+    return {"mapped": whole, "log_jacobian": torch.stack(log_scales).sum()}
