@@ -56,7 +56,11 @@ class Clock:
 
     def stamps(self, times: Any, count: int) -> Floats:
         if times is None or np.ndim(times) == 0:
-            steps = np.arange(count) if times is None and self.in_steps else np.zeros(count)
+            steps = (
+                np.arange(count, dtype=np.float64)
+                if times is None and self.in_steps
+                else np.zeros(count)
+            )
             return self.stamp(times) + steps
         if hasattr(times, "dt") and getattr(times.dt, "tz", None) is not None:
             times = times.dt.tz_convert(None)

@@ -107,7 +107,8 @@ class Encoder:
 
     def _encode(self, table: Table, count: int) -> tuple[Floats, Self]:
         self._check_names(table)
-        slots, filled = list(self.slots or ()), []
+        slots = list(self.slots or ())
+        filled: list[tuple[Any, list[Any] | None, np.ndarray]] = []
         for name, column in table.items():
             known = self._places.get(name, {})
             if not self._is_category(name, column):

@@ -105,7 +105,7 @@ class Normal(RewardModel):
             pyro.sample("reward", dist.Normal(loc, noise), obs=reward)
 
 
-def sample_noise(guess: float) -> Any:
+def sample_noise(guess: Any) -> Any:
     """A noise sd whose square, the site "noise_variance", has the prior mean `guess` squared."""
     import pyro
     import pyro.distributions as dist

@@ -43,6 +43,13 @@ class ClosedForm(Posterior):
     def average_rewards(self) -> Floats:
         """Each arm's weighted mean reward, which owes nothing to the prior; 0 without rows."""
 
+    def sample(
+        self, count: int, features: Floats | None, rng: np.random.Generator
+    ) -> dict[str, NDArray[Any]]:
+        """As for a model whose one site, "rate", is also its value."""
+        rates = self.draw_values(count, features, rng)
+        return {"rate": rates, "value": rates.copy()}
+
     def decay(self, factor: float) -> None:
         factors = np.where(self._FADING, factor, 1.0)
         self._statistics *= factors

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.closed_forms.many_betas import FEWEST, draw_betas
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
@@ -19,6 +20,7 @@ SUCCESSES, FAILURES, LOG_BINOMIALS = range(3)
 
 class BetaPosterior(ClosedForm):
     _FADING = (True, True, True)
+    _means: Floats | None
 
     def __init__(self, model: BetaBernoulli, n_arms: int, runs: int = 1) -> None:
         super().__init__(model, n_arms, runs)
@@ -34,10 +36,9 @@ class BetaPosterior(ClosedForm):
     def update(self, rows: Rows) -> None:
         reward = rows.columns["reward"]
         trials = rows.columns["trials"] if "trials" in rows.columns else np.ones(len(rows))
-        whole = (reward == np.floor(reward)) & (trials == np.floor(trials))
-        rule = "it must be 0 or 1, or a whole number of successes from 0 to `trials`"
-        self._check_rows(rows, whole & (reward >= 0) & (reward <= trials), rule)
-        _add_rows(self._statistics, rows.arm, reward, trials, rows.weight)
+        if not _add_rows(self._statistics, rows.arm, reward, trials, rows.weight):
+            rule = "it must be 0 or 1, or a whole number of successes from 0 to `trials`"
+            self._check_rows(rows, np.array(list(map(_is_possible, reward, trials))), rule)
         self._means = None
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
@@ -54,7 +55,9 @@ class BetaPosterior(ClosedForm):
 
     def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
         values = np.empty((count, self.n_arms))
-        _draw(self._statistics, self._alpha, self._beta, rng.random(), values)
+        seed = rng.random()
+        if count * self.n_arms < FEWEST or not draw_betas(*self.parameters(), seed, values.ravel()):
+            _draw(self._statistics, self._alpha, self._beta, seed, values)
         return values
 
     def mean_values(self, features: Floats | None) -> Floats:
@@ -73,12 +76,6 @@ class BetaPosterior(ClosedForm):
 
         return betaincinv(*self.parameters(), level)
 
-    def sample(
-        self, count: int, features: Floats | None, rng: np.random.Generator
-    ) -> dict[str, NDArray[Any]]:
-        rates = self.draw_values(count, features, rng)
-        return {"rate": rates, "value": rates.copy()}
-
     def log_evidence(self) -> float:
         from scipy.special import betaln
 
@@ -89,7 +86,7 @@ class BetaPosterior(ClosedForm):
         # A memoryview reads and writes one number in a third of an array's time.
         self._successes: Any = self._statistics[:, SUCCESSES].data
         self._failures: Any = self._statistics[:, FAILURES].data
-        self._means: Floats | None = None
+        self._means = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.n_arms), self.state()
@@ -99,7 +96,16 @@ class BetaPosterior(ClosedForm):
 
 
 @kernel
-def _add_rows(table: Floats, arms: Ints, rewards: Floats, trials: Floats, weights: Floats) -> None:
+def _is_possible(reward: float, trials: float) -> bool:
+    return 0.0 <= reward <= trials and reward == np.floor(reward) and trials == np.floor(trials)
+
+
+@kernel
+def _add_rows(table: Floats, arms: Ints, rewards: Floats, trials: Floats, weights: Floats) -> bool:
+    """Adds all rows or, if one is impossible, none."""
+    for row, arm in enumerate(arms):
+        if not (0 <= arm < len(table) and _is_possible(rewards[row], trials[row])):
+            return False
     for row, arm in enumerate(arms):
         won, lost, weight = rewards[row], trials[row] - rewards[row], weights[row]
         table[arm, SUCCESSES] += weight * won
@@ -107,6 +113,7 @@ def _add_rows(table: Floats, arms: Ints, rewards: Floats, trials: Floats, weight
         if won > 0 and lost > 0:
             ways = math.lgamma(won + lost + 1) - math.lgamma(won + 1) - math.lgamma(lost + 1)
             table[arm, LOG_BINOMIALS] += weight * ways
+    return True
 
 
 @kernel

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.closed_forms.base import ClosedForm
@@ -63,12 +62,6 @@ class GammaPosterior(ClosedForm):
 
         shape, rate = self.parameters()
         return gammaincinv(shape, level) / rate
-
-    def sample(
-        self, count: int, features: Floats | None, rng: np.random.Generator
-    ) -> dict[str, NDArray[Any]]:
-        rates = self.draw_values(count, features, rng)
-        return {"rate": rates, "value": rates.copy()}
 
     def log_evidence(self) -> float:
         from scipy.special import gammaln

@@ -1,8 +1,4 @@
-"""The exact posterior of `Linear`: a regression for each arm, or one that the arms share.
-
-Designs and rewards are kept relative to the first row, which keeps sums exact far from zero and
-changes no result. Standardising the features is then a matter of the prior's precision alone.
-"""
+"""The exact posterior of `Linear`: a regression for each arm, or one that the arms share."""
 
 import copy
 import math
@@ -12,23 +8,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesbandit.inference.closed_forms import regression
+from bayesbandit.inference.closed_forms import frames, regression
 from bayesbandit.inference.closed_forms.base import (
     check_arms,
     check_same_model,
     signature,
 )
-from bayesbandit.inference.closed_forms.normal import LARGEST, add_moment, fill_prior
+from bayesbandit.inference.closed_forms.frames import LOW, ORIGIN
+from bayesbandit.inference.closed_forms.normal import LARGEST
 from bayesbandit.inference.closed_forms.regression import CHANCE, DF, LOG_WEIGHT, NOISE
-from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.models.design import centre_and_scale
 from bayesbandit.models.linear import INTERCEPT_SD, Linear
 from bayesbandit.models.pooled import NOISE_SHAPE
-
-ORIGIN, LOW, HIGH = range(3)
 
 MAX_NUMBERS = 2**28
 """In all the factors together: 2 GB."""
@@ -40,6 +33,9 @@ class LinearPosterior(Posterior):
     exact = True
     contextual = True
     columns = ()
+    _grams: Floats
+    _factors: Floats
+    _fits: Floats
 
     def __init__(self, model: Linear, n_arms: int, arm_features: Floats | None = None) -> None:
         self.model, self.n_arms = model, n_arms
@@ -63,9 +59,9 @@ class LinearPosterior(Posterior):
         if not (low.min() > -LARGEST and high.max() < LARGEST):
             raise ValueError(f"the size of features and rewards must be below {LARGEST:g}")
         self._expect(table.shape[1] - 1)
-        widened = [_widen(self._frame, end[:-1], end[-1]) for end in (table[0], low, high)]
+        widened = [frames.widen(self._frame, end[:-1], end[-1]) for end in (table[0], low, high)]
         table -= self._frame[ORIGIN]
-        _add_moments(self._pooled, rows.columns["reward"], rows.weight)
+        frames.add_moments(self._pooled, rows.columns["reward"], rows.weight)
         groups = rows.arm if self.independent else np.zeros_like(rows.arm)
         order = np.argsort(groups, kind="stable")
         touched, starts = np.unique(groups[order], return_index=True)
@@ -79,12 +75,12 @@ class LinearPosterior(Posterior):
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
         features, reward = row["features"], float(row["reward"])
-        usual = self.independent and len(features) == self.n_features and 0 <= arm < self.n_arms
-        if not usual or not _is_moderate(features, reward):
+        usual = len(features) == self.n_features and 0 <= arm < self.n_arms
+        if not usual or not frames.is_moderate(features, reward):
             super().update_one(arm, row, weight)
             return
         state = self._frame, self._pooled, self._grams, self._factors, self._fits
-        if _add_row(*state, arm, features, reward, weight):
+        if frames.add_row(*state, self._arm_features, arm, features, reward, weight):
             self._refactor()
 
     def decay(self, factor: float) -> None:
@@ -124,10 +120,10 @@ class LinearPosterior(Posterior):
         this, designs = self._at(features)
         parts, shift, origin = this._mixture()
         if not self.independent:
-            designs = np.kron(this._arm_designs(), designs)
+            designs = this._designs(designs[:, 1:].repeat(self.n_arms, 0), np.arange(self.n_arms))
         loc, scale = regression.predictions(this._factors, designs, shift)
         chance, noise, df = parts[..., CHANCE], parts[..., NOISE], parts[..., DF]
-        return origin + _mixture_quantile(level, chance, loc, scale * noise, df)
+        return origin + regression.mixture_quantile(level, chance, loc, scale * noise, df)
 
     def sample(
         self, count: int, features: Floats | None, rng: np.random.Generator
@@ -204,13 +200,13 @@ class LinearPosterior(Posterior):
         if features.shape[-1] != self.n_features:
             this = copy.copy(self)
             this._expect(features.shape[-1])
-        return this, _relative_designs(
+        return this, frames.relative_designs(
             this._frame, features if features.ndim == 2 else features[None]
         )
 
     def _mixture(self) -> tuple[Floats, float, float]:
         """The components, the prior mean relative to the rewards' origin, and that origin."""
-        return _mixture(
+        return frames.mixture(
             self._grams, self._fits, self._spreads, self._settings, self._pooled, self._frame
         )
 
@@ -233,11 +229,12 @@ class LinearPosterior(Posterior):
             low, high = np.array(self.model.feature_range, np.float64)
         elif self._frame[LOW, -1] == np.inf:
             low = high = origin
-        matrix = _standardiser(origin, low, high)
+        matrix = frames.standardiser(origin, low, high)
         if self.independent:
             return matrix
         table = self._arm_features
-        return np.kron(_standardiser(table[0], table.min(axis=0), table.max(axis=0)), matrix)
+        of_arms = frames.standardiser(table[0], table.min(axis=0), table.max(axis=0))
+        return np.kron(of_arms, matrix).astype(np.float64, copy=False)
 
     def _refactor(self, groups: Ints | None = None) -> None:
         matrix = self._standardiser()
@@ -251,95 +248,3 @@ class LinearPosterior(Posterior):
 
 def _with_ones(table: Floats) -> Floats:
     return np.column_stack([np.ones(len(table)), table])
-
-
-def _standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
-    centre, scale = centre_and_scale(low, high)
-    matrix = np.diag(np.concatenate([[1.0], scale]))
-    matrix[0, 1:] = centre - origin
-    return matrix
-
-
-def _mixture_quantile(
-    level: float, chance: Floats, loc: Floats, scale: Floats, df: Floats
-) -> Floats:
-    """Of mixtures of Student's t along the last axis, by bisection between their own quantiles."""
-    from scipy.special import stdtr, stdtrit
-
-    own = loc + scale * stdtrit(df[:, :1], level)
-    likely = chance > regression.NEGLIGIBLE
-    low, high = own.min(1, where=likely, initial=np.inf), own.max(1, where=likely, initial=-np.inf)
-    tolerance = 1e-3 * (chance * scale).sum(axis=1)
-    while (high - low > np.maximum(tolerance, 4 * np.spacing(np.abs(high)))).any():
-        middle = (low + high) / 2
-        below = (chance * stdtr(df, (middle[:, None] - loc) / scale)).sum(axis=1) < level
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return (low + high) / 2
-
-
-@kernel
-def _mixture(
-    grams: Floats, fits: Floats, spreads: Floats, settings: Floats, pooled: Floats, frame: Floats
-) -> tuple[Floats, float, float]:
-    mean, _, unit = fill_prior(
-        settings[0], settings[1], settings[2], pooled[0], pooled[1], pooled[2]
-    )
-    origin = frame[ORIGIN, -1]
-    return regression.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
-
-
-@kernel
-def _is_moderate(features: Floats, reward: float) -> bool:
-    moderate = abs(reward) < LARGEST
-    for value in features:
-        moderate &= abs(value) < LARGEST
-    return moderate
-
-
-@kernel
-def _widen(frame: Floats, features: Floats, reward: float) -> bool:
-    """Take a row into the frame, and say whether that changes the features' prior."""
-    widened = first = frame[LOW, -1] == np.inf
-    for i in range(len(features) + 1):
-        value = features[i] if i < len(features) else reward
-        if first:
-            frame[ORIGIN, i] = value
-        if not frame[LOW, i] <= value <= frame[HIGH, i]:
-            frame[LOW, i], frame[HIGH, i] = min(frame[LOW, i], value), max(frame[HIGH, i], value)
-            widened |= i < len(features)
-    return widened
-
-
-@kernel
-def _relative_designs(frame: Floats, features: Floats) -> Floats:
-    designs = np.ones((len(features), frame.shape[1]))
-    for row, i in np.ndindex(features.shape):
-        designs[row, i + 1] = features[row, i] - frame[ORIGIN, i]
-    return designs
-
-
-@kernel
-def _add_row(
-    frame: Floats,
-    pooled: Floats,
-    grams: Floats,
-    factors: Floats,
-    fits: Floats,
-    arm: int,
-    features: Floats,
-    reward: float,
-    weight: float,
-) -> bool:
-    """Returns what `_widen` does."""
-    widened, row = _widen(frame, features, reward), np.ones(len(features) + 2)
-    for i in range(len(features) + 1):
-        row[i + 1] = (features[i] if i < len(features) else reward) - frame[ORIGIN, i]
-    regression.add_row(grams, factors, fits, arm, row, weight)
-    add_moment(pooled, reward, weight)
-    return widened
-
-
-@kernel
-def _add_moments(moments: Floats, rewards: Floats, weights: Floats) -> None:
-    for row in range(len(rewards)):
-        add_moment(moments, rewards[row], weights[row])

@@ -243,3 +243,20 @@ def draw_weights(
         _solve_back(factors[group, index], shift, weights[draw, group])
         noises[draw, group], indices[draw, group] = noise, index
     return weights, noises, indices
+
+
+def mixture_quantile(
+    level: float, chance: Floats, loc: Floats, scale: Floats, df: Floats
+) -> Floats:
+    """Of mixtures of Student's t along the last axis, by bisection between their own quantiles."""
+    from scipy.special import stdtr, stdtrit
+
+    own = loc + scale * stdtrit(df[:, :1], level)
+    likely = chance > NEGLIGIBLE
+    low, high = own.min(1, where=likely, initial=np.inf), own.max(1, where=likely, initial=-np.inf)
+    tolerance = 1e-3 * (chance * scale).sum(axis=1)
+    while (high - low > np.maximum(tolerance, 4 * np.spacing(np.abs(high)))).any():
+        middle = (low + high) / 2
+        below = (chance * stdtr(df, (middle[:, None] - loc) / scale)).sum(axis=1) < level
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return (low + high) / 2

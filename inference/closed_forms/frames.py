@@ -1,0 +1,106 @@
+"""A regression's frame: the origin and the range of its features and rewards, and kernels on it.
+
+Designs and rewards are kept relative to the first row, which keeps sums exact far from zero and
+changes no result. Standardising the features is then a matter of the prior's precision alone.
+"""
+
+import numpy as np
+
+from bayesbandit.inference.closed_forms import regression
+from bayesbandit.inference.closed_forms.normal import LARGEST, add_moment, fill_prior
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.models.arrays import Floats
+from bayesbandit.models.design import centre_and_scale
+
+ORIGIN, LOW, HIGH = range(3)
+
+
+def standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
+    centre, scale = centre_and_scale(low, high)
+    matrix = np.diag(np.concatenate([[1.0], scale]))
+    matrix[0, 1:] = centre - origin
+    return matrix
+
+
+@kernel
+def mixture(
+    grams: Floats, fits: Floats, spreads: Floats, settings: Floats, pooled: Floats, frame: Floats
+) -> tuple[Floats, float, float]:
+    mean, _, unit = fill_prior(
+        settings[0], settings[1], settings[2], pooled[0], pooled[1], pooled[2]
+    )
+    origin = frame[ORIGIN, -1]
+    return regression.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
+
+
+@kernel
+def is_moderate(features: Floats, reward: float) -> bool:
+    moderate = abs(reward) < LARGEST
+    for value in features:
+        moderate &= abs(value) < LARGEST
+    return moderate
+
+
+@kernel
+def widen(frame: Floats, features: Floats, reward: float) -> bool:
+    """Take a row into the frame, and say whether that changes the features' prior."""
+    widened = first = frame[LOW, -1] == np.inf
+    for i in range(len(features) + 1):
+        value = features[i] if i < len(features) else reward
+        if first:
+            frame[ORIGIN, i] = value
+        if not frame[LOW, i] <= value <= frame[HIGH, i]:
+            frame[LOW, i], frame[HIGH, i] = min(frame[LOW, i], value), max(frame[HIGH, i], value)
+            widened |= i < len(features)
+    return widened
+
+
+@kernel
+def relative_designs(frame: Floats, features: Floats) -> Floats:
+    designs = np.ones((len(features), frame.shape[1]))
+    for row, i in np.ndindex(features.shape):
+        designs[row, i + 1] = features[row, i] - frame[ORIGIN, i]
+    return designs
+
+
+@kernel
+def _relative_row(
+    frame: Floats, arm_features: Floats, arm: int, features: Floats, reward: float
+) -> Floats:
+    """The design, which is (1, arm's features) x (1, features), and then the reward."""
+    width = len(features) + 1
+    row = np.ones(width * (arm_features.shape[1] + 1) + 1)
+    for i in range(len(features)):
+        row[i + 1] = features[i] - frame[ORIGIN, i]
+    for k in range(arm_features.shape[1]):
+        for i in range(width):
+            row[(k + 1) * width + i] = row[i] * (arm_features[arm, k] - arm_features[0, k])
+    row[-1] = reward - frame[ORIGIN, -1]
+    return row
+
+
+@kernel
+def add_row(
+    frame: Floats,
+    pooled: Floats,
+    grams: Floats,
+    factors: Floats,
+    fits: Floats,
+    arm_features: Floats,
+    arm: int,
+    features: Floats,
+    reward: float,
+    weight: float,
+) -> bool:
+    """Returns what `widen` does."""
+    widened = widen(frame, features, reward)
+    row = _relative_row(frame, arm_features, arm, features, reward)
+    regression.add_row(grams, factors, fits, arm if len(grams) > 1 else 0, row, weight)
+    add_moment(pooled, reward, weight)
+    return widened
+
+
+@kernel
+def add_moments(moments: Floats, rewards: Floats, weights: Floats) -> None:
+    for row in range(len(rewards)):
+        add_moment(moments, rewards[row], weights[row])
