@@ -13,6 +13,7 @@ from bayesbandit.models.arrays import Bools, Floats, Ints
 ROUNDING = 1e-3
 # Sums this close to 1 are left alone, so that normalising twice changes nothing.
 _EXACT = 1e-13
+_MAX_CODES = 2**22
 
 Matrices = Sequence[sparse.csr_array]
 
@@ -158,10 +159,18 @@ def join_columns(matrices: Matrices, groups: Ints) -> tuple[Ints, tuple[sparse.c
     def entry_codes(matrix: sparse.csr_array) -> Ints:
         return np.repeat(groups * width, np.diff(matrix.indptr)) + matrix.indices
 
-    codes = np.unique(np.concatenate(map_shared(lambda m: np.unique(entry_codes(m)), matrices)))
+    column_of: Any
+    # A table of all codes is quickest. Where it would be too large, sort the ones that occur.
+    if (size := (groups.max() + 1) * width) <= _MAX_CODES:
+        occurs = np.zeros(size, np.bool_)
+        map_shared(lambda matrix: occurs.put(entry_codes(matrix), True), matrices)
+        codes, column_of = np.flatnonzero(occurs), (occurs.cumsum(dtype=np.int32) - 1).take
+    else:
+        codes = np.unique(np.concatenate(map_shared(lambda m: np.unique(entry_codes(m)), matrices)))
+        column_of = codes.searchsorted
 
     def join(matrix: sparse.csr_array) -> sparse.csr_array:
-        columns = np.searchsorted(codes, entry_codes(matrix)).astype(np.int32)
+        columns = column_of(entry_codes(matrix)).astype(np.int32, copy=False)
         return sparse.csr_array((matrix.data, columns, matrix.indptr), (n_rows, len(codes)))
 
     return codes, tuple(map_shared(join, matrices))

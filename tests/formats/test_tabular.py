@@ -32,14 +32,15 @@ def test_the_users_arrays_are_left_alone():
     assert (rounded[0, 0], rewards[0, 1], model.rewards[0, 1]) == (0.3333, 1, 0)
 
 
-def test_what_is_seen_splits_the_signals_and_the_start():
+@pytest.mark.parametrize("label", [1, 10**7])
+def test_what_is_seen_splits_the_signals_and_the_start(label):
     model = TabularPOMDP(
         [np.full((4, 4), 0.25)],
         [np.tile([0.3, 0.7], (4, 1))],
         np.ones((1, 4)),
         discount=0.9,
         initial=[0.1, 0.3, 0.4, 0.2],
-        visible=[0, 0, 1, 1],
+        visible=[0, 0, label, label],
         terminal=[False, False, False, True],
     )
     assert model.transitions[0].toarray()[3].tolist() == [0, 0, 0, 1]
