@@ -16,12 +16,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch._C import _functorch
 from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
 
 from bayesbandit.models.arrays import Ints
+
+_functorch: Any = torch._C._functorch
 
 _READS = {torch.equal, torch.allclose, torch.is_nonzero} | {
     getattr(Tensor, name)

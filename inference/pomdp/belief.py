@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bayesbandit.inference.pomdp.errors import ImpossibleObservation
 from bayesbandit.inference.pomdp.labels import label
 from bayesbandit.inference.pomdp.simulation import Batch
-from bayesbandit.inference.pomdp.states import States
+from bayesbandit.inference.pomdp.states import States, sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 
@@ -65,7 +65,7 @@ class Belief(ABC):
         elif states.max() >= table.n_states:
             raise ValueError(f"the belief is of a model with more than {table.n_states} states")
         indices, which = np.unique(states, return_inverse=True)
-        return indices.astype(np.int32), np.bincount(which, probs)
+        return indices.astype(np.int32), sums_by(which, probs)
 
 
 def impossible(

@@ -54,8 +54,8 @@ class Enumerate(Handler):
         key, visit = next(reversed(run.visits.items()))
         if not run.returns(key, returned.get(None)) or run.batch.reads > visit.reads:
             raise Restart(run.pending)
-        run.pack(returned)  # settles the layout's dtype
-        run.pending.result = run.program.output.pack({None: run.pending.sites[key]}, "")
+        values = run.pending.sites[key].astype(run.program.dtypes.get(key, np.float64), copy=False)
+        run.pending.result = run.program.output.pack({None: values}, run.program.name)
         return run.pending
 
 

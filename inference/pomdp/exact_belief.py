@@ -14,7 +14,7 @@ from bayesbandit.inference.pomdp import filter_kernels
 from bayesbandit.inference.pomdp.belief import Belief, Sparse, impossible
 from bayesbandit.inference.pomdp.simulation import Batch
 from bayesbandit.inference.pomdp.simulators import simulator
-from bayesbandit.inference.pomdp.states import States
+from bayesbandit.inference.pomdp.states import States, sums_by
 from bayesbandit.inference.weights import normalise
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tables import entry_rows
@@ -71,7 +71,7 @@ class LikelihoodFilter(TableFilter):
         )
         weights, log_evidence = normalise(np.log(probs[fits]) + scores)
         states, which = np.unique(states[weights > 0], return_inverse=True)
-        return states, np.bincount(which, weights[weights > 0]), log_evidence
+        return states, sums_by(which, weights[weights > 0]), log_evidence
 
 
 class ExactBelief(Belief):

@@ -4,6 +4,7 @@ A breadth-first search, in which each layer is one batched run of `transition` p
 memory follow the number of transitions with a positive chance.
 """
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,12 +14,13 @@ from scipy.sparse import csgraph
 from bayesbandit.inference.pomdp.enumeration import Enumerate, Listing, listing
 from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
-from bayesbandit.inference.pomdp.states import RowIndex, States
+from bayesbandit.inference.pomdp.states import RowIndex, States, distinct_rows, sums_by
 from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.models.tables import as_csr
 
 _THIN_LAYER = 256
 _PATIENCE = 32
+_MAX_WHOLE = 1e15
 _MAX_GUESSES = 65_536
 
 
@@ -50,7 +52,7 @@ def explore(programs: ProgramSimulator, max_states: int) -> Dynamics:
         entries = chances, (position[sources], position[targets])
         transitions.append(as_csr(sparse.coo_array(entries, (len(rows), len(rows)))))
         edges.clear()
-    initial = np.bincount(position[firsts], start.chances, len(rows))
+    initial = sums_by(position[firsts], start.chances, len(rows))
     terminal = np.concatenate(search.terminal)[order]
     return Dynamics(States(rows[order], programs.layout), initial, terminal, transitions)
 
@@ -62,8 +64,9 @@ class _Search:
         self.expanded = 0
         self.terminal: list[Bools] = []
         self.edges: list[list[tuple[Ints, Ints, Floats]]] = [[] for _ in programs.actions]
-        self._low = np.full(programs.layout.width, np.inf)
-        self._high = -self._low
+        self._range = np.array([[np.inf], [-np.inf]]).repeat(programs.layout.width, axis=1)
+        self._recent: deque[tuple[Floats, Floats]] = deque(maxlen=_PATIENCE // 2)
+        """Each of the last layers' final states, and the range of every column until then."""
         self._layers, self._next_guess, self._reach = 0, _PATIENCE, _PATIENCE
 
     def add(self, rows: Floats) -> Ints:
@@ -76,6 +79,8 @@ class _Search:
                 f"{name_of(column)} takes the value {fresh[row, column]:g}, and only states made "
                 "of whole numbers can be tabulated"
             )
+        if len(huge := np.argwhere(np.abs(fresh) > _MAX_WHOLE)):
+            raise NotFinite(f"{name_of(huge[0, 1])} grows past {_MAX_WHOLE:.0e}: bound it")
         if self.index.count > self.max_states:
             rows = self.index.rows
             column = int(np.argmax(np.ptp(rows, axis=0)))
@@ -96,8 +101,9 @@ class _Search:
             moves = self._moves(live, action)
             edges.append((first + going[moves.rows], self.add(moves.results), moves.chances))
         self._layers += 1
-        self._low = np.minimum(self._low, layer.min(axis=0))
-        self._high = np.maximum(self._high, layer.max(axis=0))
+        low, high = self._range
+        self._range = np.array([np.minimum(low, layer.min(0)), np.maximum(high, layer.max(0))])
+        self._recent.append((layer[-_THIN_LAYER:].copy(), self._range))
         if self._layers >= self._next_guess and 0 < self.index.count - self.expanded <= _THIN_LAYER:
             self._look_ahead(self.index.rows[self.expanded :])
 
@@ -111,10 +117,11 @@ class _Search:
         A guess is kept only if transitions lead to it from `layer`. The others may be no states at
         all, so whatever the programs make of them is ignored.
         """
-        drift = layer - np.clip(layer, self._low, self._high)
-        reach = min(self._reach, _MAX_GUESSES // len(layer))
+        seeds, drift = self._fronts(layer)
+        reach = min(self._reach, _MAX_GUESSES // len(seeds))
         guesses = RowIndex(layer.shape[1])
-        guesses.add(np.concatenate(layer + np.arange(reach)[:, None, None] * drift))
+        guesses.add(layer)
+        guesses.add((seeds + np.arange(reach)[:, None, None] * drift).reshape(-1, layer.shape[1]))
         try:
             reached = self._reached(guesses, len(layer)) if drift.any() else layer
         except Exception:
@@ -125,6 +132,16 @@ class _Search:
         else:
             self._reach = max(reach // 8, _PATIENCE)
             self._next_guess = self._layers + (_PATIENCE if reach <= _PATIENCE else 0)
+
+    def _fronts(self, layer: Floats) -> tuple[Floats, Floats]:
+        """The latest state of each kind among the growing ones, and the step that it grows by."""
+        recent = np.concatenate([*(rows for rows, _ in self._recent), layer])[::-1]
+        signs = np.sign(recent - np.clip(recent, *self._recent[0][1]))
+        _, kind = distinct_rows(np.hstack([signs, np.where(signs == 0, recent, 0)]))
+        latest = np.unique(kind, return_index=True)[1]
+        latest = latest[signs[latest].any(axis=1) | (latest == 0)]
+        stride = np.gcd.reduce((recent[: len(layer) + 8] - recent[0]).astype(np.int64), axis=0)
+        return recent[latest], signs[latest] * np.maximum(stride, 1)
 
     def _reached(self, guesses: RowIndex, known: int) -> Floats:
         """The guesses that can be reached from the first `known` of them."""

@@ -16,25 +16,33 @@ from bayesbandit.models.arrays import Floats
 Fields = dict[str | None, NDArray[Any]]
 
 
+_KINDS: list[type] = [np.bool_, np.int64, np.float64]
+
+
 @dataclass
 class Field:
+    """Kinds are positions in `_KINDS`."""
+
     shape: tuple[int, ...]
-    dtype: type
     columns: slice
+    narrowest: int
+    widest: int
+    needed: int = 0
+    """The narrowest kind that holds all values so far."""
 
 
 class Layout:
     """Where each field of a tensor, or of a dict of tensors, lies in a row.
 
-    The first batch that is packed sets the fields, and later ones must match it. A field keeps its
-    first dtype for as long as its values fit it, so that a state which starts as an index stays one
-    after a Bernoulli draw has been added to it.
+    The first batch that is packed sets the fields, and later ones must match it. A field that
+    programs return in several dtypes is handed back in the widest, unless `narrow` was called.
     """
 
     def __init__(self, what: str) -> None:
         self.what = what
         self.fields: dict[str | None, Field] = {}
         self.width = 0
+        self._is_narrow = False
 
     def pack(self, fields: Fields, source: str) -> Floats:
         """Rows from arrays whose first axis is the batch. Errors blame `source`."""
@@ -52,16 +60,29 @@ class Layout:
             array = fields[name]
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 raise ValueError(f"{source} returned NaN or infinity in {self.name_of(name)}")
-            if not np.can_cast(array.dtype, field.dtype):
-                _widen(field, array)
+            _note_kind(field, array)
             rows[:, field.columns] = array.reshape(count, -1)
         return rows
 
     def unpack(self, rows: Floats) -> Any:
         """A fresh tensor, or dict of them, with the leading axes of `rows`."""
         return self._assemble(
-            rows, lambda array, field: torch.from_numpy(array.astype(field.dtype))
+            rows, lambda array, field: torch.from_numpy(array.astype(self._dtype(field)))
         )
+
+    def narrow(self) -> bool:
+        """From now on, an index stays one after a Bernoulli draw has been added to it.
+
+        Returns whether that changes anything.
+        """
+        changes = not self._is_narrow and any(
+            max(field.narrowest, field.needed) < field.widest for field in self.fields.values()
+        )
+        self._is_narrow |= changes
+        return changes
+
+    def _dtype(self, field: Field) -> type:
+        return _KINDS[max(field.narrowest, field.needed) if self._is_narrow else field.widest]
 
     def real(self, row: Floats) -> Any:
         """As `unpack`, but in float64 throughout: for means."""
@@ -98,8 +119,7 @@ class Layout:
         for name, array in fields.items():
             start, shape = self.width, array.shape[1:]
             self.width += math.prod(shape)
-            dtype = {"b": np.bool_, "f": np.float64}.get(array.dtype.kind, np.int64)
-            self.fields[name] = Field(shape, dtype, slice(start, self.width))
+            self.fields[name] = Field(shape, slice(start, self.width), _kind(array), _kind(array))
 
     def _assemble(self, rows: Floats, convert: Callable[[Floats, Field], Any]) -> Any:
         parts = {
@@ -122,9 +142,16 @@ def fields_of(value: Any, source: str) -> dict[str | None, torch.Tensor]:
     }
 
 
-def _widen(field: Field, array: NDArray[Any]) -> None:
-    if (array.astype(field.dtype) != array).any():
-        field.dtype = np.float64 if array.dtype.kind == "f" else np.int64
+def _kind(array: NDArray[Any]) -> int:
+    return {"b": 0, "f": 2}.get(array.dtype.kind, 1)
+
+
+def _note_kind(field: Field, array: NDArray[Any]) -> None:
+    kind = _kind(array)
+    field.narrowest, field.widest = min(field.narrowest, kind), max(field.widest, kind)
+    with np.errstate(invalid="ignore"):
+        while field.needed < kind and (array.astype(_KINDS[field.needed]) != array).any():
+            field.needed += 1
 
 
 def _describe(shapes: Mapping[str | None, tuple[int, ...]]) -> str:

@@ -10,6 +10,7 @@ distinct particles, the step is done again with more care, by whichever of these
 If few remain even so, a `ParticleCollapseWarning` says so.
 """
 
+import time
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -27,12 +28,14 @@ from bayesbandit.inference.pomdp.labels import label
 from bayesbandit.inference.pomdp.particles import Cloud, Seen
 from bayesbandit.inference.pomdp.simulation import Batch, Simulator
 from bayesbandit.inference.pomdp.simulators import Model, simulator
-from bayesbandit.inference.pomdp.states import States, distinct_rows
+from bayesbandit.inference.pomdp.states import States, distinct_rows, sums_by
 from bayesbandit.inference.pomdp.tempering import swap_rate, temper
 from bayesbandit.inference.weights import effective_size, resample
 from bayesbandit.models.arrays import Floats
 
 _FEW = 25
+_LEAST_CHAINS = 200  # the moves learn their steps from the other particles
+_PATIENCE = 1.0  # CPU seconds, after which no tenfold attempt is begun
 _MAX_PARTICLES = 1_000_000
 _MAX_PARTICLE_STEPS = 10_000_000
 
@@ -75,7 +78,7 @@ class ParticleBelief(Belief):
             if cloud.ended.all() and not done:
                 why = "as the episode has ended for every particle: pass done=True"
             raise impossible(action, observation, done, visible, why)
-        if cloud.diversity < min(count / 20, _FEW / 2):
+        if cloud.diversity < min(count / 2, max(1.5, count / 20), _FEW / 2):
             warnings.warn(
                 f"after action {action!r} and observation {seen.observation!r}, the belief rests "
                 f"on about {cloud.diversity:.0f} distinct particles: use more than {count:,}",
@@ -114,16 +117,22 @@ class _Filter:
     """One update's work. Its result may have more particles than `count`."""
 
     def __init__(self, simulator: Simulator, count: int, rng: np.random.Generator) -> None:
-        self.simulator, self.count, self.rng = simulator, count, rng
+        self.simulator, self.rng = simulator, rng
+        self.count = count
+        self.healthy = min(count / 2, max(count / 10, 4))
 
     def step(self, cloud: Cloud, seen: Seen) -> Cloud:
+        began = time.thread_time()
         moved, scores, weighed = self._plain_step(cloud, seen)
         if weighed.diversity >= self._enough(weighed):
             return weighed
         size = self.count
-        while self._survivors(moved, scores, weighed) < min(self.count / 10, _FEW):
-            larger = min(10 * size, 1000 * self.count, _MAX_PARTICLES)
-            if larger <= size or (wider := self._enlarged(cloud, larger)) is None:
+        while self._survivors(moved, scores, weighed) < min(self.healthy, _FEW):
+            larger, spent = (
+                min(10 * size, 1000 * self.count, _MAX_PARTICLES),
+                time.thread_time() - began,
+            )
+            if larger <= size or spent > _PATIENCE or not (wider := self._enlarged(cloud, larger)):
                 break
             size = larger
             moved, scores, weighed = self._plain_step(wider, seen)
@@ -133,7 +142,7 @@ class _Filter:
 
     def _enough(self, cloud: Cloud) -> float:
         """Discrete states can be few by nature, so there only a handful counts as too few."""
-        return self.count / 10 if cloud.window else min(self.count / 10, _FEW)
+        return self.healthy if cloud.window else min(self.healthy, _FEW)
 
     def _survivors(self, moved: Cloud, scores: Floats, weighed: Cloud) -> float:
         """Tempering can start from any particles that are possible at all."""
@@ -157,10 +166,13 @@ class _Filter:
     def _summed_step(self, cloud: Cloud, seen: Seen) -> Cloud | None:
         """The exact step from the particles, or None if they have too many successors."""
         going = np.flatnonzero(~cloud.ended & (cloud.weights > 0))
+        if not len(going):
+            return None
         _, kind = distinct_rows(cloud.states[going].reshape(len(going), -1).astype(float))
         sources = cloud.states[going[np.unique(kind, return_index=True)[1]]]
+        limit = min(100 * len(cloud), _MAX_PARTICLES)
         try:
-            parent, states, chances = self.simulator.list_next(sources, seen.action, _MAX_PARTICLES)
+            parent, states, chances = self.simulator.list_next(sources, seen.action, limit)
         except NotFinite:
             return None
         previous, weights = (
@@ -177,7 +189,7 @@ class _Filter:
         if summed.log_evidence == -np.inf:
             return summed
         # What was summed is exact, but the particles that it came from may still be few.
-        shares = np.bincount(parent, summed.weights[: len(parent)], len(sources))
+        shares = sums_by(parent, summed.weights[: len(parent)], len(sources))
         shares /= np.bincount(kind, cloud.weights[going])
         support = np.zeros(len(cloud))
         support[going] = cloud.weights[going] * shares[kind]
@@ -205,12 +217,13 @@ class _Filter:
 
     def _tempered(self, moved: Cloud, scores: Floats) -> Cloud:
         """Moving the last draw alone is cheap, and will do if its ancestor hardly matters."""
+        count = max(self.count, _LEAST_CHAINS)
         last = replace(moved, window=moved.window[-1:])
         if len(moved.window) > 1 and last.window[0].dimensions and not np.any(moved.static):
-            which = self.rng.permutation(resample(moved.weights, self.count, self.rng))
+            which = self.rng.permutation(resample(moved.weights, count, self.rng))
             strangers = last.window[0].before[which]
-            if swap_rate(self.simulator, last.resampled(self.count, self.rng), strangers) > 0.3:
-                result = temper(self.simulator, last, scores, self.count, self.rng)
+            if swap_rate(self.simulator, last.resampled(count, self.rng), strangers) > 0.3:
+                result = temper(self.simulator, last, scores, count, self.rng)
                 if swap_rate(self.simulator, result, strangers) > 0.3:
                     return result
-        return temper(self.simulator, moved, scores, self.count, self.rng)
+        return temper(self.simulator, moved, scores, count, self.rng)

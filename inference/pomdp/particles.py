@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesbandit.inference.pomdp.simulation import Batch, Drawn, Simulator, SiteKey
+from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.inference.weights import effective_size, normalise, resample
 from bayesbandit.models.arrays import Bools, Floats, Ints
 
@@ -69,7 +70,7 @@ class Cloud:
         """The effective sample size, with copies of a particle counted as one."""
         if self.family is None:
             return effective_size(self.weights)
-        return effective_size(np.bincount(self.family, self.weights))
+        return effective_size(sums_by(self.family, self.weights))
 
     def take(self, which: Ints) -> "Cloud":
         """These particles, with equal weights."""
@@ -163,4 +164,4 @@ def _trimmed(window: tuple[Draws, ...], keep_start: Any) -> tuple[Draws, ...]:
 def recent(window: tuple[Draws, ...]) -> tuple[Draws, ...]:
     """The last draws, up to `WINDOW_DIMENSIONS` continuous numbers but at least two times."""
     totals = np.cumsum([draws.dimensions for draws in reversed(window)])
-    return window[-max(2, np.count_nonzero(totals <= WINDOW_DIMENSIONS)) :]
+    return window[-max(2, int((totals <= WINDOW_DIMENSIONS).sum())) :]

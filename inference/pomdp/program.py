@@ -197,7 +197,9 @@ class Program:
             except Disagreement as split:
                 waiting += [run.pending] if run.pending else [paths[g] for g in split.groups]
             except Exception as error:
-                if not (paths.vectorised and fall_back) or isinstance(error, NotFinite):
+                if isinstance(error, NotFinite) or not fall_back:
+                    raise
+                if not paths.vectorised and not self.states.narrow():
                     error.add_note(f"raised while running {self.name}")
                     raise
                 waiting.append(run.pending or paths)

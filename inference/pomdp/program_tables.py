@@ -11,7 +11,7 @@ from bayesbandit.inference.pomdp.errors import NotFinite, ObservationsNotFinite
 from bayesbandit.inference.pomdp.exploration import Dynamics, explore
 from bayesbandit.inference.pomdp.labels import Record
 from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
-from bayesbandit.inference.pomdp.states import distinct_rows
+from bayesbandit.inference.pomdp.states import distinct_rows, sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tables import as_csr, entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
@@ -45,7 +45,7 @@ def _rewards(programs: ProgramSimulator, dynamics: Dynamics, action: int) -> Flo
     if programs.pays_on_next:
         sources = entry_rows(moves)
         paid = expectation(program, [rows[sources], rows[moves.indices]])
-        return np.bincount(sources, paid * moves.data, len(rows))
+        return sums_by(sources, paid * moves.data, len(rows))
     rewards = np.zeros(len(rows))
     rewards[~dynamics.terminal] = expectation(program, [rows[~dynamics.terminal]])
     return rewards

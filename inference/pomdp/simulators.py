@@ -19,13 +19,18 @@ def derived(model: Model, name: str, make: Callable[[], Value]) -> Value:
     """`make()`, computed once and kept for as long as the model lives."""
     if not isinstance(model, Model):
         raise ValueError(f"expected a POMDP or a TabularPOMDP, not {model!r}")
-    kept = vars(model).setdefault("_derived", _Derived())
+    kept = vars(model).get("_derived")
+    if kept is None or kept.owner is not model:  # a shallow copy must not share them
+        kept = vars(model)["_derived"] = _Derived()
+        kept.owner = model
     if name not in kept:
         kept[name] = make()
     return kept[name]
 
 
 class _Derived(dict[str, Any]):
+    owner: Any = None
+
     def __reduce__(self) -> Any:
         """A model that is copied or sent to another process derives these anew."""
         return _Derived, ()

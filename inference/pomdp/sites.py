@@ -36,7 +36,7 @@ def core(site: Any) -> Any:
 
 def _support(site: Any) -> Any:
     support = site.support
-    while isinstance(support, constraints.independent | constraints.MixtureSameFamilyConstraint):
+    while hasattr(support, "base_constraint"):
         support = support.base_constraint
     return support
 

@@ -51,6 +51,11 @@ def distinct_rows(rows: Floats) -> tuple[Floats, Ints]:
     return index.rows, numbers
 
 
+def sums_by(groups: Any, values: Floats, count: int = 0) -> Floats:
+    """The sum of `values` in each of at least `count` groups."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
 @kernel
 def _look_up(slots: Any, store: Floats, count: int, rows: Floats, insert: bool) -> tuple[Ints, int]:
     """Open addressing with linear probing. `slots` has a power of two of places, half free."""

@@ -66,11 +66,12 @@ class Structure:
     """
 
     def __init__(self, pomdp: POMDP) -> None:
-        self.table: Any = tabulate_states(pomdp)
+        table: Any = tabulate_states(pomdp)
+        self.table = table
         self._programs = simulator(pomdp)
         with isolated():
             paths = list(self._programs.start.run([], Enumerate(), 1))
-            entries = np.concatenate([self.table.states.locate(p.result) for p in paths])
+            entries = np.concatenate([table.states.locate(p.result) for p in paths])
             nowhere = np.full(self.table.n_states, -np.inf)
             self.initial = LogChances(
                 self._programs.start, lambda other: other.initial, [], paths, entries, nowhere

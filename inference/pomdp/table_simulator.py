@@ -45,7 +45,7 @@ class TableSimulator(Simulator):
         if states.min(initial=0) < 0:
             raise IndexError("states are indices, 0 and up")
         after, observations = np.empty_like(states), np.empty_like(states)
-        for each in np.flatnonzero(np.bincount(action)) if np.ndim(action) else [action]:
+        for each in np.flatnonzero(np.bincount(action)).tolist() if np.ndim(action) else [action]:
             which = np.flatnonzero(action == each) if np.ndim(action) else slice(None)
             after[which] = reached = self.draw_next(states[which], each, rng).states
             uniforms = rng.random(len(reached))

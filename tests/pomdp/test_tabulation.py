@@ -116,6 +116,14 @@ def test_sites_on_branches_in_plates_and_under_one_name():
     np.testing.assert_allclose(table.transitions[0].toarray(), 0.25 * np.eye(4) + 0.75 * row)
 
 
+@pytest.mark.parametrize(
+    "chance", [lambda s: torch.tensor([0.3, 0.3])[s], lambda s: torch.full_like(s, 0.3)]
+)
+def test_a_state_that_is_now_an_index_and_now_a_float(chance):
+    model = pomdp(None, lambda state, action: coin("s"), lambda s, action: coin("o", chance(s)))
+    np.testing.assert_allclose(bb.tabulate(model).emissions[0].toarray(), [[0.7, 0.3]] * 2)
+
+
 def test_a_zero_chance_in_float32_leads_nowhere():
     chances = torch.tensor([0.3, 0.0, 0.7], dtype=torch.float32)
     table = bb.tabulate(pomdp(lambda: pyro.sample("s", dist.Categorical(chances))))
@@ -203,6 +211,7 @@ def test_limits_hold_for_a_kept_table_too():
     [
         ({"initial": lambda: pyro.sample("x", dist.Normal(0.0, 1.0))}, "'x' of initial is contin"),
         ({"transition": lambda s, a: s + 0.5}, "0.5.*whole numbers"),
+        ({"initial": lambda: 1, "transition": lambda s, a: 2 * s}, "grows past"),
         ({"initial": lambda: coin("bits", torch.full([40], 0.5))}, "'bits'.*too many"),
         ({"transition": lambda s, a: {"x": s}}, "dict of 'x', but the state is a single number"),
         ({"transition": lambda s, a: None}, "transition .* must return a tensor"),

@@ -1,5 +1,7 @@
 """Finite states with observations that cannot be listed: solve the two tables of their bins."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -10,7 +12,8 @@ from bayesbandit.solvers.initial_bounds import blind_bound, qmdp_bound
 from bayesbandit.solvers.sampled.budget import Budget
 from bayesbandit.solvers.sampled.observation_bins import (
     FOLDS,
-    sensor,
+    Sensor,
+    sensors,
     standard_error,
     with_emissions,
 )
@@ -23,18 +26,26 @@ def solve_by_bins(
     model: POMDP, blind: TabularPOMDP, method: str | None, budget: Budget
 ) -> SampledSolution:
     likelihoods = min(budget.steps(0.25 / blind.n_actions), _MAX_LIKELIHOODS)
-    sensors = [
-        sensor(simulator(model), blind, action, likelihoods, budget.rng)
+    by_action = [
+        sensors(simulator(model), blind, action, likelihoods, budget.rng)
         for action in range(blind.n_actions)
     ]
-    coarse, began = with_emissions(blind, [each.coarse for each in sensors]), budget.seconds
-    solution = budget.solve(coarse, method, 0.65 * budget.left)
-    error = standard_error(solution, sensors, budget.rng)
+    fine, few = map(list, zip(*by_action, strict=True))
+    used, began = fine, budget.seconds
+    solution = budget.solve(_coarse(blind, fine), method, 0.35 * budget.left)
+    if solution.stopped == "time limit":  # with fewer bins, a search gets deeper
+        restart = budget.seconds
+        other = budget.solve(_coarse(blind, few), method, 0.55 * budget.left)
+        if other.lower > solution.lower:
+            used, began, solution = few, restart, other
+        if other.stopped == "interrupted":
+            solution = replace(solution, stopped=other.stopped)
+    error = standard_error(solution, used, budget.rng)
     margin = error * float(special.stdtrit(FOLDS - 1, CONFIDENCE))
     floor, ceiling = _certain_bounds(blind, solution.horizon)
     upper, stopped = ceiling, solution.stopped
     if stopped != "interrupted":
-        informative = with_emissions(blind, [each.informative for each in sensors])
+        informative = with_emissions(blind, [each.informative for each in fine])
         # Closing this table's own gap further would hardly narrow the one between the tables.
         precision = max(budget.options["precision"], margin, 1e-3 * abs(solution.lower))
         above = budget.solve(informative, None, budget.left, beliefs=None, precision=precision)
@@ -54,6 +65,10 @@ def solve_by_bins(
         seconds=budget.seconds,
         history=np.array([*history, (budget.seconds, lower, upper)]),
     )
+
+
+def _coarse(blind: TabularPOMDP, by_action: list[Sensor]) -> TabularPOMDP:
+    return with_emissions(blind, [each.coarse for each in by_action])
 
 
 def _certain_bounds(blind: TabularPOMDP, horizon: int | None) -> tuple[float, float]:

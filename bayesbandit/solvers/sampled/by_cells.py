@@ -27,7 +27,7 @@ _ROUNDS = [(64, 6_000, 0.06), (256, 30_000, 0.2), (1024, 100_000, 0.52)]
 _MAX_EPISODES = 50_000
 
 
-def solve_by_cells(model: POMDP, method: str, budget: Budget) -> SampledSolution:
+def solve_by_cells(model: POMDP, method: str | None, budget: Budget) -> SampledSolution:
     rounds, stopped = _Rounds(model, method, budget), "converged"
     try:
         for cells, states, share in _ROUNDS:
@@ -52,11 +52,12 @@ def solve_by_cells(model: POMDP, method: str, budget: Budget) -> SampledSolution
 
 
 class _Rounds:
-    def __init__(self, model: POMDP, method: str, budget: Budget) -> None:
+    def __init__(self, model: POMDP, method: str | None, budget: Budget) -> None:
         self.model, self.method, self.budget = model, method, budget
         self.best: SampledSolution | None = None
         self.history: list[tuple[float, float, float]] = []
         self._record, self._seconds_per_state = -math.inf, 0.0
+        self._is_stuck = False
         self._beliefs = budget.options["beliefs"]
         self._given = [_particles(belief, budget.rng) for belief in self._beliefs or ()]
         self._steps = math.ceil(5 / (1 - model.discount))
@@ -76,7 +77,11 @@ class _Rounds:
 
         beliefs = self._beliefs and [on_cells(belief, partition) for belief in self._beliefs]
         solving = max(began + 0.75 * seconds - budget.seconds, 0.3 * seconds)
-        solved = budget.solve(table, self.method, solving, beliefs=beliefs)
+        # PBVI spends nothing on upper bounds, which here bound only the stand-in. But they are
+        # what leads a search to a distant reward.
+        method = self.method or ("sarsop" if self._is_stuck else "pbvi")
+        solved = budget.solve(table, method, solving, beliefs=beliefs)
+        self._is_stuck = method == "pbvi" and len(solved.stages[0]) <= model.n_actions
         graph = policy_graph(model, solved, bins, budget.rng)
         solution = SampledSolution.of(
             solved, programs=model, upper=math.inf, cells=partition, graph=graph

@@ -37,8 +37,7 @@ def solve_sampled(
         budget = Budget(model, clock, seed, options)
         if blind is not None:
             return solve_by_bins(model, blind, method, budget)
-        # Upper bounds guide SARSOP, but here they bound only the stand-in, and are slow to fall.
-        return solve_by_cells(model, method or "pbvi", budget)
+        return solve_by_cells(model, method, budget)
 
 
 def _few_states(model: POMDP) -> TabularPOMDP:

@@ -22,7 +22,7 @@ from bayesbandit.solvers.sampled.partition import grow, principal
 from bayesbandit.solvers.solution import Solution
 
 FOLDS = 8
-_BINS = 64
+BINS = 64, 12
 _MAX_CORNERS = 640
 _VISITS = 2000
 
@@ -37,26 +37,27 @@ class Sensor(NamedTuple):
     """Signals from which the observation could be drawn without knowing the state."""
 
 
-def sensor(
+def sensors(
     programs: ProgramSimulator, blind: Any, action: int, likelihoods: int, rng: np.random.Generator
-) -> Sensor:
-    """From about `likelihoods` evaluations of the observation's density."""
+) -> list[Sensor]:
+    """One for each of `BINS`, from about `likelihoods` evaluations of the density."""
     reached = np.bincount(blind.transitions[action].indices, None, blind.n_states) > 0
-    reached = np.flatnonzero(reached & ~blind.terminal)
-    result = Sensor(*(np.zeros((*n, blind.n_states, 1)) for n in ((), (FOLDS,), ())))
-    if len(reached):
-        found = _sensor(programs, blind.states.rows[reached], action, likelihoods, rng)
-        result = Sensor(*(np.zeros((*x.shape[:-2], blind.n_states, x.shape[-1])) for x in found))
-        for whole, part in zip(result, found, strict=True):
-            whole[..., reached, :] = part
-    for whole in result:
-        whole[..., np.setdiff1d(np.arange(blind.n_states), reached), 0] = 1.0
-    return result
+    reached &= ~blind.terminal
+
+    def on_all_states(part: Floats) -> Floats:
+        whole = np.zeros((*part.shape[:-2], blind.n_states, part.shape[-1]))
+        whole[..., reached, :], whole[..., ~reached, 0] = part, 1.0
+        return whole
+
+    found = [Sensor(np.ones((0, 1)), np.ones((FOLDS, 0, 1)), np.ones((0, 1)))] * len(BINS)
+    if reached.any():
+        found = _sensors(programs, blind.states.rows[reached], action, likelihoods, rng)
+    return [Sensor(*map(on_all_states, each)) for each in found]
 
 
-def _sensor(
+def _sensors(
     programs: ProgramSimulator, states: Floats, action: int, budget: int, rng: np.random.Generator
-) -> Sensor:
+) -> list[Sensor]:
     each = int(np.clip(budget // len(states) ** 2 // FOLDS, 2, 20_000))
     sources = np.tile(states, (FOLDS * each, 1))
     values, drawn = distinct_rows(programs.observe(sources, action, sources, rng))
@@ -78,7 +79,13 @@ def _sensor(
     weights = [rule(values, density, part) for part in (drawn, *np.split(drawn, FOLDS))]
     roots, sample = np.sqrt(shares).round(9), drawn[:40_000]
     traits = roots @ principal(roots[sample], 8)
-    bins = grow(traits[sample], traits[sample], _BINS, noisy=False)(traits)
+    trees = (grow(traits[sample], traits[sample], count, noisy=False) for count in BINS)
+    return [_binned(tree(traits), shares, weights) for tree in trees]
+
+
+def _binned(bins: Ints, shares: Floats, weights: list[Floats]) -> Sensor:
+    """`shares` [values, states] are the likelihoods, scaled to sum to 1 where they are usable."""
+    usable = shares.any(axis=1)
     sums = np.array([_bin_sums(bins, weight) @ shares for weight in weights])
     common = np.ones_like(sums[0])
     np.minimum.at(common, bins[usable], shares[usable])

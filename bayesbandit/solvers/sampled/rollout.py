@@ -63,7 +63,8 @@ class FilteringAgent:
 
 class SampledRollout:
     def __init__(self, agent: GraphAgent | FilteringAgent, solved: POMDP, world: Any) -> None:
-        self.agent, self.world = agent, solved if world is None else world
+        self.agent: Any = agent
+        self.world = solved if world is None else world
         if not isinstance(self.world, POMDP) or self.world.actions != solved.actions:
             raise ValueError(f"this policy runs on programs with the actions {solved.actions}")
         self.simulator = simulator(self.world)

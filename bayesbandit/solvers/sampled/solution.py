@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesbandit.archive import PathLike
 from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.solvers import sampled
@@ -81,4 +82,4 @@ def on_cells(belief: Belief, cells: Partition) -> Floats:
     """The chance of each cell, and last that of having ended."""
     states, probs = belief.weighted()
     where = np.full(len(probs), len(cells)) if belief.done else cells(states)
-    return np.asarray(np.bincount(where, probs, len(cells) + 1), np.float64)
+    return sums_by(where, probs, len(cells) + 1)
