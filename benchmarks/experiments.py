@@ -3,7 +3,7 @@
     python benchmarks/experiments.py
 
 Databases go in the temporary folder, which should be on a disk (set TMPDIR). With
-BAYESBANDIT_POSTGRES set, as by .ci/postgres, the rates are measured there too. Times are wall-clock,
+BAYESBANDIT_POSTGRES set, as by .ci/postgres, rates are measured there too. Times are wall-clock,
 since disks and other threads count; CPU time is shown beside them. The yardstick is a bare loop of
 INSERTs through the standard library's sqlite3, with the same durability.
 """

@@ -1,7 +1,7 @@
+from .deciding import RecordedDecision as RecordedDecision
 from .errors import ConflictingReward as ConflictingReward
 from .errors import LateReward as LateReward
 from .errors import StorageError as StorageError
 from .errors import UnknownDecision as UnknownDecision
 from .experiment import Experiment as Experiment
-from .experiment import RecordedDecision as RecordedDecision
 from .log import read_experiment_log as read_experiment_log

@@ -1,28 +1,18 @@
 """The experiment: what a worker calls."""
 
 import functools
-import math
-import os
-import re
-import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Self
-
-import numpy as np
 
 from bayesbandit.archive import PathLike
 from bayesbandit.arms import _name
 from bayesbandit.bandit import Bandit
-from bayesbandit.decision import Decision
-from bayesbandit.experiment import outcomes, settings
-from bayesbandit.experiment.database import Database, Session
-from bayesbandit.experiment.errors import UnknownDecision
-from bayesbandit.experiment.journal import Record, to_json
-from bayesbandit.experiment.layout import Layout, names_in, values_of
+from bayesbandit.experiment import settings
+from bayesbandit.experiment.database import Database
+from bayesbandit.experiment.deciding import Decider, RecordedDecision
 from bayesbandit.experiment.replica import Chooser, Replica
-from bayesbandit.experiment.screening import Screen
+from bayesbandit.experiment.reporting import Reporter
 from bayesbandit.experiment.threads import gate
 from bayesbandit.policies.policy import Policy
 from bayesbandit.saving import _storable
@@ -31,13 +21,8 @@ from bayesbandit.values import number, shown
 if TYPE_CHECKING:
     import pandas as pd
 
-_ID = re.compile("[0-9a-f-]{1,64}")
-
-
-@dataclass(frozen=True, slots=True)
-class RecordedDecision(Decision):
-    id: str = field(default="")
-    """What its reward is reported with, from any process."""
+_OPENING = 1.0
+"""Seconds that opening waits for particles to take in the rows since the snapshot."""
 
 
 class Experiment:
@@ -77,7 +62,7 @@ class Experiment:
             model, policy = bandit.model, bandit.policy
         if not 0 <= number(patience, "patience") <= 1e6:
             raise ValueError(f"patience must be from 0 to a million seconds, not {patience}")
-        self.name, self._patience, self._flush = name, float(patience), bool(flush_decisions)
+        self.name, self._patience = name, float(patience)
         terms = timeout, default_reward, default_columns
         with gate:
             database = Database(url, may_create=bandit is not None)
@@ -85,14 +70,15 @@ class Experiment:
                 self._journal = journal = settings.open_journal(database, name, bandit, *terms)
                 settings.check_agreement(journal, policy, *terms)
                 self._replica = Replica(journal, model, policy, self._patience)
+                layout = self._replica.fetch()[1]
                 if bandit is not None:
-                    settings.check_bandit(journal, bandit, self._replica.fetch()[1])
-                self._replica.catch_up()
+                    settings.check_bandit(journal, bandit, layout)
+                self._replica.learn_within(max(_OPENING, self._patience))
             except BaseException:
                 database.disconnect()
                 raise
-        self._screen, self._starting = Screen(self._replica), threading.Lock()
-        self._process, self._settle_at = 0, 0.0
+        self._decider = Decider(self._replica, bool(flush_decisions))
+        self._reporter = Reporter(self._replica)
 
     def __repr__(self) -> str:
         return f"Experiment({self._journal.database.name!r}, {self.name!r})"
@@ -137,7 +123,8 @@ class Experiment:
         The model's own columns go by keyword.
         """
         reward = number(reward, "the reward")
-        return bool(self._report([decision], reward, columns, skip_late=False))
+        with gate:
+            return bool(self._reporter.report([decision], reward, columns, skip_late=False))
 
     def report_many(
         self, decisions: Iterable[Any], rewards: Any, *, skip_late: bool = False, **columns: Any
@@ -148,7 +135,9 @@ class Experiment:
         """
         if isinstance(decisions, (str, bytes)) or not isinstance(decisions, Iterable):
             raise ValueError(f"expected a list of decisions or ids, not {shown(decisions)}")
-        return self._report(list(decisions), rewards, columns, skip_late)
+        decisions = list(decisions)
+        with gate:
+            return self._reporter.report(decisions, rewards, columns, skip_late)
 
     def add_arm(self, name: Any, features: Any = None) -> None:
         """Add an arm for every worker, or bring a retired one back. A repeat is ignored."""
@@ -185,7 +174,7 @@ class Experiment:
     def to_bandit(self) -> Bandit:
         """A copy of the bandit as it is now, for plots, diagnostics or saving."""
         with gate:
-            self._settle(fully=True)
+            self._reporter.settle(fully=True)
             return self._replica.copy()
 
     def log(self) -> "pd.DataFrame":
@@ -220,111 +209,20 @@ class Experiment:
             model=self._replica.model,
             policy=self._replica.policy,
             patience=self._patience,
-            flush_decisions=self._flush,
+            flush_decisions=self._decider.flush,
         )
         return join, (self._journal.database.url, self.name)
 
     def _decide(
-        self,
-        choose: Chooser,
-        features: Any,
-        among: Any,
-        many: bool = False,
+        self, choose: Chooser, features: Any, among: Any, many: bool = False
     ) -> list[RecordedDecision]:
-        replica = self._replica
-        among = list(among) if isinstance(among, Iterable) and type(among) is not str else among
         with gate:
-            if self._process != os.getpid():
-                self._start_stream()
-            self._settle(fully=False)
-            layout = replica.fetch()[1]
-            if replica.contextual:
-                layout = self._agree_on(layout, features, many)
-            decisions = replica.decide(
-                choose, among, lambda old: features is None or not old.seeing(features, many)
-            )
-            if not decisions:
-                return []
-            indices = replica.layout.arms.indices
-            ids = self._journal.record(
-                [indices[decision.arm] for decision in decisions],
-                [decision.propensity for decision in decisions],
-                _stored_features(decisions, layout, replica.contextual),
-                self._flush,
-            )
-        return [
-            RecordedDecision(decision.arm, decision.features, decision.propensity, id_)
-            for decision, id_ in zip(decisions, ids, strict=True)
-        ]
-
-    def _start_stream(self) -> None:
-        """Workers that start from one snapshot, pickle or fork must not make the same draws."""
-        with self._starting:
-            if self._process != os.getpid():
-                journal = self._journal
-                self._replica.reseed([journal.settings["seed"], journal.next_stream()])
-                self._process = os.getpid()
-
-    def _agree_on(self, layout: Layout, features: Any, many: bool) -> Layout:
-        """The layout once the journal has any names and levels that `features` brings."""
-        if features is None:
-            if not layout.may_lack_features(self._replica.model):
-                raise ValueError("the model is contextual, so it needs features")
-            features = np.empty(0)
-        if layout.seeing(features, many) is None:
-            return layout
-        return self._replica.change(lambda layout: layout.seeing(features, many))
-
-    def _report(
-        self, decisions: list[Any], rewards: Any, columns: Mapping[str, Any], skip_late: bool
-    ) -> int:
-        journal, ids = self._journal, list(map(_id_of, decisions))
-        given = outcomes.outcomes_of(rewards, columns, journal.settings["columns"], len(ids))
-
-        def news(session: Session) -> list[Record]:
-            records = outcomes.look_up(journal, session, ids)
-            return outcomes.news_in(journal, records, given, skip_late)
-
-        def store(session: Session) -> int:
-            outcomes.store(journal, session, records := news(session))
-            return len(records)
-
-        with gate:
-            # The model has its say before the lock is taken, since it can be slow.
-            if not (records := journal.database.run(news)):
-                return 0
-            self._screen.check(records)
-            count = journal.locked(store)
-            self._replica.catch_up()
-            return count
+            self._reporter.settle(fully=False)
+            return self._decider.decide(choose, features, among, many)
 
     def _read(self, read: Callable[[Bandit], Any]) -> Any:
         with gate:
-            self._settle(fully=True)
+            self._reporter.settle(fully=True)
             self._replica.fetch()
             with self._replica.current() as bandit:
                 return read(bandit)
-
-    def _settle(self, fully: bool) -> None:
-        """Count the decisions whose time is up: all of them, or a batch every so often."""
-        journal, timeout = self._journal, self._journal.settings["timeout"]
-        if timeout is None or ((now := journal.database.now()) < self._settle_at and not fully):
-            return
-        self._settle_at = now + min(timeout / 100, 1.0)
-        if (journal.next_due() or math.inf) <= now:
-            while outcomes.settle(journal) and fully:
-                pass
-
-
-def _id_of(decision: Any) -> str:
-    id_ = getattr(decision, "id", decision)
-    if not isinstance(id_, str) or not _ID.fullmatch(id_):
-        raise UnknownDecision(f"unknown id: {shown(id_)} is not that of an experiment's decision")
-    return str(id_)
-
-
-def _stored_features(decisions: list[Decision], layout: Layout, contextual: bool) -> list[Any]:
-    if decisions[0].features is None:
-        return ["[]" if contextual else None] * len(decisions)
-    names = names_in(layout.encoder)
-    return [to_json(values_of(decision.features, names)) for decision in decisions]

@@ -49,6 +49,7 @@ class Replica:
         self._waiting: list[Entry] = []
         self._drawn: list[Decision] = []
         self._draw_ahead = 1
+        self._standby_rows = 0.0
         self._restore()
         self.model, self.policy = self._bandit.model, self._bandit.policy
         self.contextual = self._bandit.posterior.contextual
@@ -130,6 +131,13 @@ class Replica:
             self.fetch()
             self._learn_in_turn()
 
+    def learn_within(self, seconds: float) -> None:
+        """Learn what was fetched. Particles go on in the background if they need longer."""
+        if self._standby is None:
+            self._learn_in_turn()
+        elif self._acquire_learnt(time.monotonic() + seconds):
+            self._busy.release()
+
     def copy(self) -> Bandit:
         self.fetch()
         with self.current() as bandit:
@@ -199,17 +207,25 @@ class Replica:
         self._learnt = max(new, default=self._learnt)
 
     def _renew_copies(self) -> None:
-        saved, share = None, self._rows // 16
-        if self._standby is not None and self._rows - self._standby_rows >= max(
-            STANDBY_ROWS, share
-        ):
-            self._stand_by(saved := to_bytes(self._bandit))
+        share = self._rows // 16
+        if self._standby and self._rows - self._standby_rows >= max(STANDBY_ROWS, share):
+            self._renew_standby(self._standby)
         if self._unsaved >= max(SNAPSHOT_ROWS, share):
             self._unsaved, known = 0, self._snapshot_position
             self._snapshot_position = self.journal.snapshot_position()
             if self._snapshot_position <= known:  # or else another worker has seen to it
                 self._snapshot_position = self._learnt
-                self._saving.submit(self._save, self._learnt, saved or to_bytes(self._bandit))
+                self._saving.submit(self._save, self._learnt, to_bytes(self._bandit))
+
+    def _renew_standby(self, standby: Bandit) -> None:
+        if self._standby_rows == -math.inf:  # the layout has changed
+            self._stand_by(to_bytes(self._bandit))
+            return
+        # A new copy would trace the program again.
+        state, self._standby_rows = self._bandit.posterior.state(), self._rows
+        with standby._lock:
+            standby.posterior.restore(state)
+            standby._learner.counts[:] = self._bandit._learner.counts
 
     def _save(self, position: int, saved: bytes) -> None:
         try:
@@ -234,7 +250,7 @@ class Replica:
 
     def _stand_by(self, saved: bytes) -> None:
         self._standby = self._in_service(self._load(saved))
-        self._standby_rows: float = self._rows
+        self._standby_rows = self._rows
 
     def _load(self, saved: bytes) -> Bandit:
         bandit = from_bytes(self.journal, saved, self.model, self.policy)

@@ -119,3 +119,19 @@ def test_rewards_that_only_together_are_impossible_stop_no_worker(sqlite, clock)
     clock.now += 60
     with pytest.warns(UserWarning, match="not learnt"):
         assert experiment.summary().n[0] == 2
+
+
+def test_the_standby_follows_the_posterior(sqlite, monkeypatch):
+    experiment = bb.Experiment(sqlite, "a", bb.Bandit(2, gaussian, seed=0))
+    decisions = experiment.choose_many(200)
+    experiment.report_many(decisions, [3.0 * decision.arm for decision in decisions])
+    chosen, summary = [], bb.Bandit.summary
+
+    def slow_summary(bandit, features):
+        meanwhile = threading.Thread(target=lambda: chosen.extend(experiment.choose_many(50)))
+        meanwhile.start()
+        meanwhile.join(20)
+        return summary(bandit, features), [decision.arm for decision in chosen]
+
+    monkeypatch.setattr(bb.Bandit, "summary", slow_summary)
+    assert experiment.summary()[1] == [1] * 50

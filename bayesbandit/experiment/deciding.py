@@ -1,0 +1,79 @@
+"""The way of a decision: catch up, agree on the features, choose, record."""
+
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesbandit.decision import Decision
+from bayesbandit.experiment.journal import to_json
+from bayesbandit.experiment.layout import Layout, names_in, values_of
+from bayesbandit.experiment.replica import Chooser, Replica
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedDecision(Decision):
+    id: str = ""
+    """What its reward is reported with, from any process."""
+
+
+class Decider:
+    def __init__(self, replica: Replica, flush: bool) -> None:
+        self._replica, self._journal, self.flush = replica, replica.journal, flush
+        self._starting, self._process = threading.Lock(), 0
+
+    def decide(
+        self, choose: Chooser, features: Any, among: Any, many: bool
+    ) -> list[RecordedDecision]:
+        """`features` are the context that `choose` uses or, if `many`, its table of them."""
+        replica = self._replica
+        among = list(among) if isinstance(among, Iterable) and type(among) is not str else among
+        if self._process != os.getpid():
+            self._start_stream()
+        layout = replica.fetch()[1]
+        if replica.contextual:
+            layout = self._agree_on(layout, features, many)
+        decisions = replica.decide(
+            choose, among, lambda old: features is None or not old.seeing(features, many)
+        )
+        if not decisions:
+            return []
+        indices = replica.layout.arms.indices
+        ids = self._journal.record(
+            [indices[decision.arm] for decision in decisions],
+            [decision.propensity for decision in decisions],
+            _stored_features(decisions, layout, replica.contextual),
+            self.flush,
+        )
+        return [
+            RecordedDecision(decision.arm, decision.features, decision.propensity, id_)
+            for decision, id_ in zip(decisions, ids, strict=True)
+        ]
+
+    def _start_stream(self) -> None:
+        """Workers that start from one snapshot, pickle or fork must not make the same draws."""
+        with self._starting:
+            if self._process != os.getpid():
+                journal = self._journal
+                self._replica.reseed([journal.settings["seed"], journal.next_stream()])
+                self._process = os.getpid()
+
+    def _agree_on(self, layout: Layout, features: Any, many: bool) -> Layout:
+        """The layout once the journal has any names and levels that `features` brings."""
+        if features is None:
+            if not layout.may_lack_features(self._replica.model):
+                raise ValueError("the model is contextual, so it needs features")
+            features = np.empty(0)
+        if layout.seeing(features, many) is None:
+            return layout
+        return self._replica.change(lambda layout: layout.seeing(features, many))
+
+
+def _stored_features(decisions: list[Decision], layout: Layout, contextual: bool) -> list[Any]:
+    if decisions[0].features is None:
+        return ["[]" if contextual else None] * len(decisions)
+    names = names_in(layout.encoder)
+    return [to_json(values_of(decision.features, names)) for decision in decisions]
