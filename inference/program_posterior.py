@@ -316,7 +316,7 @@ class ProgramPosterior(Posterior):
         self._last_line = state["last_line"].copy() if self._tally.rows else None
 
     def _program_for(self, model: models.Model, arguments: Arguments) -> RewardProgram:
-        if self._groups and self.program.contract.model is model:
+        if self._groups and models.describe(self.program.contract.model) == models.describe(model):
             known = self.program.arguments
             if (known.n_arms, known.n_features) == (arguments.n_arms, arguments.n_features):
                 return self.program

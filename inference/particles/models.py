@@ -26,7 +26,7 @@ def scaled(model: Any, arguments: Arguments, lines: Floats) -> Any:
 
 
 def describe(model: Model) -> str:
-    """A built-in model's name and settings; nothing for a program, which is known by its results."""
+    """A built-in model's name and settings; a program is known by its results instead."""
     if not isinstance(model, RewardModel):
         return json.dumps(["a Pyro program", {}])
     settings = {

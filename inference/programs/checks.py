@@ -73,7 +73,10 @@ def explain_impossible(contract: Contract, position: Floats, line: Floats) -> st
 
 
 def _likelihood_sites(contract: Contract, position: Floats, line: Floats) -> list[Site]:
-    runs = density.runs(contract, torch.tensor(position), torch.tensor(line[None]))
+    try:
+        runs = list(density.runs(contract, torch.tensor(position), torch.tensor(line[None])))
+    except IndexError as error:
+        raise ValueError(f"the model cannot index with the row {line.tolist()}: {error}") from None
     return [
         site for run, _ in runs for site in run.values() if density.is_likelihood(contract, site)
     ]

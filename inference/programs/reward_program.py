@@ -64,7 +64,7 @@ class RewardProgram(Target):
         return self._density.one_by_one
 
     def verified(self, particle: Floats, lines: Floats) -> Self:
-        """Hold the contract and the tapes against plain Pyro: a copy without a tape that differs."""
+        """Check the contract and the tapes in plain Pyro; a copy if a tape must be given up."""
         position = np.ascontiguousarray(particle[:, None])
         expected = checks.plain_log_likelihood(self.contract, particle, lines)
         expected_values = checks.plain_values(self.contract, particle, lines)

@@ -33,7 +33,7 @@ def glide(
     pace: Pace,
     rng: np.random.Generator,
 ) -> Floats:
-    """Follow a trajectory, whose end is the last call of `gradient_at`; the loss of kinetic energy."""
+    """Follow a trajectory to the last call of `gradient_at`; the loss of kinetic energy."""
     step, max_steps, varied = pace
     duration = _QUARTER_TURN * min(gaussian.reach, 6.0)
     n_steps = min(max(round(duration / step), 1), max_steps)

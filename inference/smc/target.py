@@ -96,7 +96,7 @@ class Target(ABC):
 
     @abstractmethod
     def explain_nan(self, particle: Floats, row: Floats) -> str | None:
-        """The fault behind a NaN likelihood; None if it is only an overflow far out in the prior."""
+        """The fault behind a NaN likelihood; None if it is an overflow far out in the prior."""
 
     @abstractmethod
     def explain_impossible(self, particle: Floats, row: Floats) -> str:

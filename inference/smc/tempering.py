@@ -32,15 +32,20 @@ def temper(
     The second result is False if the way was too long, as when the data are thousands of sds from
     the prior: the particles then only show which way the posterior lies.
     """
-    progress = 0.0
-    for _ in range(patience * (40 + round(30 * math.sqrt(target.dim)))):
-        # The rest of the way, from the present density to the end.
+    progress, strides = 0.0, []
+    budget, window = (round(patience * (4 + 3 * math.sqrt(target.dim)) * n) for n in (10, 0.7))
+    for _ in range(budget):
+        # A share of the rest of the way, from the present density to the end.
         step = _longest_step(population, at_end)
         if step == 1:
             return renew(target, population.reweighted(at_end), end, rng), True
+        # A posterior that narrows takes ever longer strides; one that travels does not.
+        strides.append(step * (1 - progress))
+        if step * budget < 1 and len(strides) > window and strides[-1] < 1.2 * strides[-window]:
+            break
         here = population.log_density
         population = population.reweighted(_blend(here, at_end, step))
-        progress += step * (1 - progress)
+        progress += strides[-1]
         between = functools.partial(_between, start, end, progress)
         population = rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
         at_end = end(population.position, False).log_density

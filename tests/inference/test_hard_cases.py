@@ -250,13 +250,13 @@ def test_a_finite_latent_that_early_rows_rule_out_comes_back(how):
         with pyro.plate("rows", len(reward)):
             pyro.sample("reward", dist.Bernoulli(rate), obs=reward)
 
-    rewards = np.repeat([0.0, 1.0], [60, 52])
-    odds = 0.3 * stats.betabinom.pmf(52, 112, 300, 100) / 0.7 / stats.betabinom.pmf(52, 112, 1, 100)
-    assert odds > 1e6
+    rewards = np.repeat([0.0, 1.0], [60, 42])
+    odds = 0.3 * stats.betabinom.pmf(42, 102, 300, 100) / 0.7 / stats.betabinom.pmf(42, 102, 1, 100)
+    assert odds > 1e3
     assert draws(fit(model, how, reward=rewards))["good"].mean() > 0.99
 
-    rewards = np.repeat([0.0, 1.0], [60, 26])
-    odds = 0.3 * stats.betabinom.pmf(26, 86, 300, 100) / 0.7 / stats.betabinom.pmf(26, 86, 1, 100)
+    rewards = np.repeat([0.0, 1.0], [60, 33])
+    odds = 0.3 * stats.betabinom.pmf(33, 93, 300, 100) / 0.7 / stats.betabinom.pmf(33, 93, 1, 100)
     assert 0.05 < odds < 20
     found = draws(fit(model, how, reward=rewards))["good"].mean()
     assert found == pytest.approx(odds / (1 + odds), abs=0.04)

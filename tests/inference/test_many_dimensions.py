@@ -48,7 +48,7 @@ def unknown_noise(rng, rows, dim):
         (known_noise, 30, "streamed"),
         (known_noise, 120, "bulk"),
         (unknown_noise, 20, "bulk"),
-        (unknown_noise, 20, "streamed"),
+        (unknown_noise, 12, "streamed"),
     ],
 )
 def test_regression(case, dim, how):

@@ -1,0 +1,150 @@
+"""Tapes against torch itself: values, gradients and the elementary functions."""
+
+import numpy as np
+import pyro.distributions as dist
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+from bayesbandit.inference.programs.batched import Traced, Untraced, batch
+from bayesbandit.inference.tape import machine
+from bayesbandit.inference.tape.machine import Op
+from bayesbandit.models import Censored, Hurdle
+
+F = torch.nn.functional
+TABLE = torch.tensor([[0.5, 1.0], [2.0, -1.0], [0.1, 0.3]], dtype=torch.float64)
+
+
+def in_place(p, count, share):
+    out = torch.zeros(3)
+    out[1:] += p[:2] * share
+    out[0] = out[2].exp()
+    out[out > 1.2] = 0.5
+    return out.sum()
+
+
+def branching(p, count, share):
+    if p[0] > 0:
+        return p[1] * share if count > 1 else p[2] ** 2
+    return torch.sin(p[1] + share)
+
+
+# Functions of three parameters, a count of 0 to 2 and a share in (0, 1).
+FUNCTIONS = {
+    "student": lambda p, n, x: dist.StudentT(p[0].exp(), p[1], p[2].exp()).log_prob(x),
+    "gamma": lambda p, n, x: dist.Gamma(p[0].exp(), F.softplus(p[1])).log_prob(x),
+    "beta": lambda p, n, x: dist.Beta(p[0].exp(), p[1].exp()).log_prob(x),
+    "weibull": lambda p, n, x: Censored(dist.Weibull(p[0].exp(), p[1].exp()), n).log_prob(x),
+    "lognormal": lambda p, n, x: Censored(dist.LogNormal(p[0], p[1].exp()), n).log_prob(x),
+    "hurdle": lambda p, n, x: Hurdle(p[0].sigmoid(), dist.Gamma(2.0, p[1].exp())).log_prob(n * x),
+    "laplace": lambda p, n, x: dist.Laplace(p[0], p[1].exp()).log_prob(x),
+    "gumbel": lambda p, n, x: dist.Gumbel(p[0], p[1].exp()).log_prob(x),
+    "logistic": lambda p, n, x: dist.Logistic(p[0], p[1].exp()).log_prob(x),
+    "cdf": lambda p, n, x: dist.Normal(p[0], 1.0).cdf(x) * dist.Cauchy(p[1], 1.0).cdf(x),
+    "poisson": lambda p, n, x: dist.Poisson(p[0].exp() * x).log_prob(n),
+    "binomial": lambda p, n, x: dist.Binomial(4.0, logits=p[0] * x).log_prob(n),
+    "beta_binomial": lambda p, n, x: dist.BetaBinomial(p[0].exp(), 2.0, 5.0).log_prob(n),
+    "negative_binomial": lambda p, n, x: dist.NegativeBinomial(p[0].exp(), logits=p[1]).log_prob(n),
+    "geometric": lambda p, n, x: dist.Geometric(p[0].sigmoid()).log_prob(n),
+    "zero_inflated": lambda p, n, x: dist.ZeroInflatedPoisson(p[0].exp(), gate=x).log_prob(n),
+    "categorical": lambda p, n, x: dist.Categorical(logits=p * x).log_prob(n),
+    "ordinal": lambda p, n, x: dist.OrderedLogistic(p[0] * x, p[1:].exp().cumsum(0)).log_prob(n),
+    "dirichlet": lambda p, n, x: dist.Dirichlet(p[:2].exp()).log_prob(torch.stack([x, 1 - x])),
+    "mixture": lambda p, n, x: dist.MixtureSameFamily(
+        dist.Categorical(logits=p), dist.Normal(p, 1.0)
+    ).log_prob(x),
+    "multivariate": lambda p, n, x: dist.MultivariateNormal(p[:2], TABLE.T @ TABLE).log_prob(
+        torch.stack([n, x])
+    ),
+    "simplex": lambda p, n, x: dist.transforms.StickBreakingTransform()(p)[n.long()[None]] * x,
+    "lookup": lambda p, n, x: (TABLE[n.long()[None] - 3] @ p[:2]).tanh(),
+    "one_hot": lambda p, n, x: F.one_hot(n.long()[None], 3).double() @ p,
+    "gathered_twice": lambda p, n, x: p[n.long()[None]] * p[2 - n.long()[None]] + p.mean(),
+    "network": lambda p, n, x: F.linear(F.elu(F.linear(torch.stack([n, x]), TABLE, p)), p[None]),
+    "masked_nan": lambda p, n, x: torch.where(n > 0, (p[0].exp() * n.clamp(min=0.5)).log(), p[1]),
+    "in_place": in_place,
+    "branching": branching,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_values_and_gradients_are_torchs(name):
+    def function(position, lines):
+        rows = [FUNCTIONS[name](position, *line).reshape(()) for line in lines]
+        return {"rows": torch.stack(rows), "prior": -(position**2).sum()}
+
+    rng = np.random.default_rng(0)
+    position, weights = rng.normal(size=(3, 70)), rng.random(6)
+    lines = np.column_stack([np.arange(6) % 3, rng.uniform(0.1, 0.9, 6)])
+    traced = batch(function, position[:, :2], lines[:1])
+    assert traced.untraced_because is None
+
+    plain = Untraced(function, position[:, :2], lines[:1], "")
+    plain.one_by_one = True
+    some = np.ascontiguousarray(position[:, [0, 1, 2, 69]])
+    expected = plain.total(some, lines, weights, ("prior",), gradient=True)
+    found = traced.total(position, lines, weights, ("prior",), gradient=True)
+    np.testing.assert_allclose(found[:, [0, 1, 2, 69]], expected, rtol=1e-9, atol=1e-11)
+    np.testing.assert_allclose(traced.per_row(some, lines), plain.per_row(some, lines), 1e-9, 1e-11)
+
+
+def test_a_branch_not_taken_leaves_no_nan_in_the_gradient():
+    def function(position, lines):
+        return {"rows": torch.where(lines[:, 0] > 0, (position[0] * lines[:, 0]).sqrt(), 0.0)}
+
+    position, lines = np.full((1, 2), 4.0), np.array([[1.0], [-1.0]])
+    found = Traced(function, position, lines[:1]).total(position, lines, np.ones(2), (), True)
+    np.testing.assert_allclose(found[:, 0], [2.0, 0.25])
+
+
+ELEMENTARY = {
+    Op.EXP: np.exp,
+    Op.LOG: np.log,
+    Op.LOG1P: np.log1p,
+    Op.SIGMOID: special.expit,
+    Op.SOFTPLUS: lambda x: np.logaddexp(0, x),
+    Op.LGAMMA: special.gammaln,
+    Op.DIGAMMA: special.digamma,
+    Op.LOG_NDTR: special.log_ndtr,
+}
+
+
+@pytest.mark.parametrize("op", ELEMENTARY)
+@given(st.lists(st.floats() | st.floats(-50, 50), min_size=1, max_size=40))
+def test_elementary_functions(op, values):
+    x = np.array([*values, 0.0, np.inf, 1e-310, 709.7, -1e-9])
+    gamma_like = op in (Op.LGAMMA, Op.DIGAMMA)
+    x = x[(x > 1e-300) & (x < 1e300)] if gamma_like else x
+    found = np.empty_like(x)
+    machine.apply(np.int32(op), found, x, x, x)
+    with np.errstate(all="ignore"):
+        expected = ELEMENTARY[op](x)
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13 if gamma_like else 1e-300)
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 99), st.integers(0, 99)), min_size=1))
+def test_random_expressions(steps):
+    """Reused terms of every kind exercise hoisting, fusing and the reuse of registers."""
+    operations = [
+        *(torch.add, torch.sub, lambda a, b: torch.tanh(a * b), lambda a, b: a / (2 + b * b)),
+        *(lambda a, b: torch.where(a > 0.1, b, a * 0.5), lambda a, b: a * b.sin() + a),
+    ]
+
+    def function(position, lines):
+        terms = [*position, *lines.T, torch.tensor(0.7)]
+        for which, a, b in steps:
+            terms.append(operations[which](terms[a % len(terms)], terms[b % len(terms)]))
+        return {"rows": sum(terms[-3:]).expand(len(lines))}
+
+    rng = np.random.default_rng(0)
+    position, lines, weights = rng.normal(size=(2, 3)), rng.normal(size=(70, 2)), rng.random(70)
+    found, expected = (
+        runner.total(position, lines, weights, (), gradient=True)
+        for runner in (
+            Traced(function, position, lines[:1]),
+            Untraced(function, position, lines[:1], ""),
+        )
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
