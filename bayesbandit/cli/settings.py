@@ -1,4 +1,4 @@
-"""Lists of numbers, settings of a model or policy, and output paths, as typed on the command line."""
+"""Lists of numbers, settings of a model or policy, and output paths, as commands take them."""
 
 import dataclasses
 import math

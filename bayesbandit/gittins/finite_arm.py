@@ -82,7 +82,7 @@ def find_outcomes(
         return Outcomes(rewards, np.zeros(len(rewards)))
     masses = np.add.reduceat(counts, _cell_starts(counts, cells))
     medians = rewards[np.searchsorted(np.cumsum(counts), np.cumsum(masses) - masses / 2)]
-    predictive = logsumexp(particles.log_likelihood(medians)[order], 0, proposal[:, None])
+    predictive = logsumexp(particles.log_likelihood(medians)[order].T + np.log(proposal), axis=1)
     log_widths = np.log(masses / draws * proposal.sum()) - predictive
     return Outcomes(medians[np.isfinite(log_widths)], log_widths[np.isfinite(log_widths)])
 

@@ -21,7 +21,8 @@ BATCH_SIZE = 4096
 """About how many particles `careful_index` wants in a batch."""
 DEFAULT_ERROR = 0.04
 """In posterior sds."""
-_FEWEST_BATCHES, _MOST_BATCHES = 8, 256
+_FEWEST_BATCHES = 8
+_MOST_BATCHES = {"simulated stopping": 256, "outcome counts": 1024}
 _COVERAGE = 0.999
 _MOST_MISFIT = 0.05
 
@@ -85,7 +86,10 @@ def careful_index(
         estimate, sd, floor = _pool(batches)
         wanted = DEFAULT_ERROR * sd if tolerance is None else tolerance
         # More batches cannot remove a bias, so they stop once it is most of the error.
-        if estimate.error <= max(wanted, 1.5 * floor) or len(batches) >= _MOST_BATCHES:
+        if (
+            estimate.error <= max(wanted, 1.5 * floor)
+            or len(batches) >= _MOST_BATCHES[estimate.method]
+        ):
             return estimate
         batches += [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
 
