@@ -39,7 +39,7 @@ parser.add_argument("--plot", metavar="PATH", help="save the plot here")
 options = parser.parse_args()
 
 problem = bb.models.LightDark()
-solution = bb.solve(problem, time_limit=2 if options.quick else 15)
+solution = bb.solve(problem, trials=10) if options.quick else bb.solve(problem, time_limit=15)
 print(solution)
 
 world = BeliefEnv(problem, particles=200 if options.quick else 1000)

@@ -51,11 +51,16 @@ class ParticleBelief(Belief):
     @classmethod
     def at_start(cls, model: Model, count: int, seed: Any, visible: Any) -> "ParticleBelief":
         rng = np.random.default_rng(seed)
-        cloud = particles.start(
-            simulator(model), count, Seen(0, 0, None, False, visible, None), rng
-        )
-        if not cloud.weights.any():
-            raise ImpossibleObservation(f"no particle starts with the visible part {visible!r}")
+        first = Seen(0, 0, None, False, visible, None)
+        cloud = particles.start(simulator(model), count, first, rng)
+        if visible is not None:  # draw enough that about `count` of them show it
+            wanted = count * count // max(int(np.count_nonzero(cloud.weights)), 1)
+            cloud = particles.start(
+                simulator(model), max(count, min(wanted, _MAX_PARTICLES)), first, rng
+            )
+            if not cloud.weights.any():
+                raise ImpossibleObservation(f"no particle starts with the visible part {visible!r}")
+            cloud = cloud.resampled(count, rng)
         return cls(model, cloud, int(rng.integers(2**63)))
 
     def __repr__(self) -> str:
