@@ -46,9 +46,8 @@ def main(folder):
                 + f" {normal[0]:26.1%} {normal[1]:6.2f}" * (method == "ips"),
                 flush=True,
             )
-    print(
-        f"\nThe mean of obd_random_all: {pd.read_csv(folder / 'obd_random_all.csv.gz').click.mean()}"
-    )
+    uniform = pd.read_csv(folder / "obd_random_all.csv.gz")
+    print("\nThe mean of obd_random_all:", uniform.click.mean())
     for name in "obd_bts_all", "obd_bts_women":
         log = pd.read_csv(folder / f"{name}.csv.gz")
         given = log.item_id, log.click, log.propensity_score

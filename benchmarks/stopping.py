@@ -81,10 +81,10 @@ if __name__ == "__main__":
         outcomes, arms, rows, naive = map(
             np.array, zip(*spread(run, tasks, options.jobs), strict=True)
         )
-        won, means = outcomes == "winner", np.array(case.means)
+        won, tied, means = outcomes == "winner", outcomes == "no difference", np.array(case.means)
         wrong = won & (means[arms] <= np.sort(means)[-2])
         print(
             f"{name:31} {len(tasks):5} {won.mean():7.1%} {wrong.mean():7.1%} "
-            f"{np.mean(outcomes == 'no difference'):9.1%} {rows.mean():10,.0f} {naive.mean():15.1%}",
+            f"{tied.mean():9.1%} {rows.mean():10,.0f} {naive.mean():15.1%}",
             flush=True,
         )

@@ -47,7 +47,7 @@ def diagnose(
         sites = []
         checks.append(skipped("fit", f"{str(reason)[0].upper()}{str(reason)[1:]}."))
     else:
-        checks.append(predictive_check(sites, [repr(name) for name in fit.names], fit.rng))
+        checks.append(predictive_check(sites, [repr(name) for name in fit.names]))
     return BanditDiagnosis((*checks, *([_audit(fit)] if audit else [])), tuple(sites))
 
 

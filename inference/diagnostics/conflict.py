@@ -52,10 +52,17 @@ def prior_conflict(
 
 
 def _normal_scores(prior: Floats, draws: Floats) -> Floats:
-    """`draws` on the scale where `prior` is standard normal; linear beyond its last knots."""
+    """`draws` on the scale where `prior` is standard normal."""
     knots = np.quantile(prior, ndtr(_KNOTS))
-    below, above = knots[2] - knots[0], knots[-1] - knots[-3]  # each spans one sd
-    if not (below > 0 and above > 0):
+    if not (np.diff(knots) > 0).all():
         return np.zeros_like(draws)
-    beyond = np.minimum(draws - knots[0], 0) / below + np.maximum(draws - knots[-1], 0) / above
-    return np.interp(draws, knots, _KNOTS) + beyond
+    return np.interp(draws, knots, _KNOTS) + _beyond(knots, draws) - _beyond(-knots[::-1], -draws)
+
+
+def _beyond(knots: Floats, draws: Floats) -> Floats:
+    """How many sds `draws` lie above the last knot. In a heavy tail each sd is longer than the one
+    before, and is taken to keep growing by the same factor."""
+    before, last = np.diff(knots[-5::2])
+    growth = max(last / before, 1.001)
+    excess = np.maximum(draws - knots[-1], 0) / last
+    return np.log1p(excess * (1 - 1 / growth)) / np.log(growth)

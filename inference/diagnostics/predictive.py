@@ -43,14 +43,12 @@ def completed(values: Floats, censored: Bools, simulated: Floats) -> Floats:
     return np.where(censored & beyond.any(axis=0), first, values)
 
 
-def predictive_check(
-    sites: Sequence[Replicates], arm_names: Sequence[str], rng: np.random.Generator
-) -> Check:
+def predictive_check(sites: Sequence[Replicates], arm_names: Sequence[str]) -> Check:
     figures, flagged = {}, []
     for site in sites:
         prefix = f"{site.site} " if len(sites) > 1 else ""
         with np.errstate(all="ignore"):
-            misfits = list(_misfits(site, arm_names, rng))
+            misfits = list(_misfits(site, arm_names))
         for misfit in misfits:
             figures[f"{prefix}{misfit.statistic}"] = float(misfit.observed)
             figures[f"{prefix}{misfit.statistic}, expected"] = float(misfit.expected)
@@ -64,7 +62,7 @@ def predictive_check(
     return Check("fit", False, finding, flagged[0].remedy, figures)
 
 
-def _misfits(site: Replicates, names: Sequence[str], rng: np.random.Generator) -> Iterator[Misfit]:
+def _misfits(site: Replicates, names: Sequence[str]) -> Iterator[Misfit]:
     """Each statistic is taken of all data sets alike, the real one first."""
     data = np.clip(np.nan_to_num(np.vstack([site.observed, site.simulated])), -1e100, 1e100)
     zeros = (data == 0).mean(axis=1)
@@ -92,7 +90,7 @@ def _misfits(site: Replicates, names: Sequence[str], rng: np.random.Generator) -
     )
     yield _judge(
         "shape",
-        _rank_distances(data, rng),
+        _rank_distances(data),
         lambda seen, usual: seen > max(_SHAPE, 1.5 * usual),
         "The distribution has another shape than the model's: they differ by {0:.0%} of the rows, "
         "where chance explains {1:.0%}.",
@@ -110,15 +108,21 @@ def _judge(
     return Misfit(name, seen, usual, flagged, text.format(seen, usual), remedy)
 
 
-def _rank_distances(data: Floats, rng: np.random.Generator) -> Floats:
-    """For each data set, Kolmogorov's distance from uniform of its rows' ranks among all sets."""
+def _rank_distances(data: Floats) -> Floats:
+    """For each data set, Kolmogorov's distance from uniform of its rows' ranks among all sets.
+
+    Equal values share their ranks evenly (Czado, Gneiting and Held 2009).
+    """
     sets, rows = data.shape
-    # Ties are broken at random, which keeps the ranks of discrete values uniform.
-    shuffle = rng.permuted(np.tile(np.arange(sets), (rows, 1)), axis=1)
-    order = np.take_along_axis(data.T, shuffle, 1).argsort(axis=1)
-    holders = np.take_along_axis(shuffle, order, 1)
-    counts = np.bincount((holders * sets + np.arange(sets)).ravel(), minlength=sets * sets)
-    shares = counts.reshape(sets, sets).cumsum(axis=1) / rows
+    holders = data.T.argsort(axis=1)
+    is_first = np.diff(np.take_along_axis(data.T, holders, 1), prepend=-np.inf).ravel() > 0
+    firsts = np.flatnonzero(is_first)
+    ties = np.diff(firsts, append=data.size)
+    # A value adds 1 / ties to its holder's density of ranks, from its lowest to its highest.
+    lowest, ties = np.repeat(firsts % sets, ties), np.repeat(ties, ties)
+    cells, size = holders.ravel() * (sets + 1) + lowest, sets * (sets + 1)
+    changes = np.bincount(cells, 1 / ties, size) - np.bincount(cells + ties, 1 / ties, size)
+    shares = changes.reshape(sets, -1)[:, :-1].cumsum(axis=1).cumsum(axis=1) / rows
     return np.abs(shares - np.arange(1, sets + 1) / sets).max(axis=1)
 
 
