@@ -51,7 +51,9 @@ def explain_nan(contract: Contract, position: Floats, line: Floats) -> str | Non
         for site in _likelihood_sites(contract, position, line):
             if (site.log_prob() < np.inf).all():
                 continue
-            given = [p for layer in _layers(site.distribution) for p in sites.parameters(layer)]
+            given = [
+                p for layer in sites.layers(site.distribution) for p in sites.parameters(layer)
+            ]
             if any(_overflowed(value, constraint) for _, value, constraint in given):
                 return None
             flawed = [(n, v[~c.check(v)]) for n, v, c in given if not c.check(v).all()]
@@ -80,14 +82,6 @@ def _likelihood_sites(contract: Contract, position: Floats, line: Floats) -> lis
     return [
         site for run, _ in runs for site in run.values() if density.is_likelihood(contract, site)
     ]
-
-
-def _layers(distribution: torch.distributions.Distribution) -> list[object]:
-    """The distribution and all that it is made of."""
-    parts = [
-        v for v in vars(distribution).values() if isinstance(v, torch.distributions.Distribution)
-    ]
-    return [distribution, *(layer for part in parts for layer in _layers(part))]
 
 
 def _overflowed(value: torch.Tensor, constraint: object) -> bool:

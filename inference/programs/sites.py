@@ -10,7 +10,10 @@ import pyro.distributions as dist
 import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
-from torch.distributions import Independent, constraints
+from torch.distributions import Distribution, Independent, constraints
+
+_MAX_SHAPE = 1e10
+"""Past this, differences of lgamma are rounding noise, in which a sampler finds false modes."""
 
 Supply = Callable[["Site"], torch.Tensor | None]
 """Gives a site its value; None keeps the one that it was observed at."""
@@ -91,6 +94,12 @@ def unwrap(distribution: Any) -> list[Any]:
     return [distribution, *inner]
 
 
+def layers(distribution: Any) -> list[Any]:
+    """The distribution, and all that it is made of."""
+    parts = [x for x in vars(distribution).values() if isinstance(x, Distribution)]
+    return [distribution, *(layer for part in parts for layer in layers(part))]
+
+
 def support(distribution: Any) -> Any:
     """None where the distribution does not say."""
     try:
@@ -125,7 +134,18 @@ def _checked_log_prob(distribution: Any, value: torch.Tensor) -> torch.Tensor:
         if constraint is not constraints.real and constraint.event_dim == 0:
             flaw = torch.where(constraint.check(parameter), 0.0, math.nan)
             log_prob = log_prob + (flaw.sum() if distribution.event_shape else flaw)
+    for shape in _shape_parameters(distribution):
+        log_prob = log_prob + torch.where(shape.max() > _MAX_SHAPE, -math.inf, 0.0)
     return log_prob
+
+
+def _shape_parameters(distribution: Any) -> Iterator[torch.Tensor]:
+    """Those that go through lgamma, here or in the distribution that this one is built on."""
+    for layer in layers(distribution):
+        for name, value, _ in parameters(layer):
+            counts_failures = isinstance(layer, torch.distributions.NegativeBinomial)
+            if name in ("concentration", "df") or (name == "total_count" and counts_failures):
+                yield value
 
 
 def _log_prob_within_support(distribution: Any, value: torch.Tensor) -> torch.Tensor:

@@ -260,3 +260,25 @@ def test_a_finite_latent_that_early_rows_rule_out_comes_back(how):
     assert 0.05 < odds < 20
     found = draws(fit(model, how, reward=rewards))["good"].mean()
     assert found == pytest.approx(odds / (1 + odds), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        lambda shape: dist.NegativeBinomial(shape, logits=-shape.log()),
+        lambda shape: dist.GammaPoisson(shape, shape),
+        lambda shape: dist.BetaBinomial(shape, shape, 5.0),
+        lambda shape: dist.StudentT(shape + 1, 0.0, 1.0),
+    ],
+)
+def test_rounding_noise_at_huge_shapes_is_no_mode(likelihood):
+    def model(reward):
+        shape = pyro.sample("shape", dist.LogNormal(0.0, 20.0))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", likelihood(shape), obs=reward)
+
+    posterior = fit(model, "bulk", reward=np.tile([0.0, 1.0, 2.0], 100))
+    assert posterior.program.untraced_because is None
+    assert (
+        posterior.log_evidence() < -300
+    )  # no likelihood here gives a row more than 1 / e on average
