@@ -149,6 +149,8 @@ def _kind(array: NDArray[Any]) -> int:
 def _note_kind(field: Field, array: NDArray[Any]) -> None:
     kind = _kind(array)
     field.narrowest, field.widest = min(field.narrowest, kind), max(field.widest, kind)
+    if field.needed >= kind:
+        return
     with np.errstate(invalid="ignore"):
         while field.needed < kind and (array.astype(_KINDS[field.needed]) != array).any():
             field.needed += 1

@@ -76,7 +76,7 @@ class ParticleBelief(Belief):
         seen = Seen(
             self.steps + 1, index, label(observation), bool(done), visible, self._cloud.seen
         )
-        rng = np.random.default_rng([self._entropy, seen.time])
+        rng = np.random.default_rng(self._entropy + seen.time)
         cloud = _Filter(simulator(self.model), count, rng).step(self._cloud, seen)
         if cloud.log_evidence == -np.inf:
             why = "for every particle, and for many more that were tried"

@@ -112,10 +112,10 @@ def propagate(
 ) -> tuple[Cloud, bool]:
     """The cloud after the action, not yet weighed, and whether the transition was random."""
     states, sites, is_random = _draw_next(simulator, cloud, seen.action, rng)
-    unchanged = not is_random and np.array_equal(states, cloud.states)
+    unchanged = states is cloud.states
     ended = cloud.ended if unchanged else simulator.is_terminal(states)
     static, window = cloud.static, cloud.window
-    if np.any(static):
+    if window and np.any(static):
         static = static & (states == cloud.states).all(axis=0)
     draws = Draws(seen.time, cloud.states, sites)
     if sites and (window or draws.dimensions):

@@ -122,7 +122,7 @@ class ProgramSimulator(Simulator):
         row = program.output.row(observation)
         if not np.isfinite(row).all():
             return np.full(len(states), -np.inf)
-        rows = np.broadcast_to(row, (len(states), len(row)))
+        rows = row[None].repeat(len(states), axis=0)
         return self.log_likelihoods(rows, states, action, previous)
 
     def log_likelihoods(
@@ -172,9 +172,9 @@ def _single_number(what: str) -> Layout:
 
 def _draw(program: Program, inputs: Sequence[Floats], count: int) -> Drawn:
     if program.keeps_state:
-        return Drawn(inputs[0].copy(), {}, False)
+        return Drawn(inputs[0], {}, False)
     if program.constant is not None:
-        return Drawn(np.tile(program.constant, (count, 1)), {}, False)
+        return Drawn(program.constant[None].repeat(count, axis=0), {}, False)
     finished = list(program.run(inputs, Handler(), count))
     if len(finished) == 1:
         return Drawn(finished[0].result, finished[0].sites, bool(finished[0].sites))
