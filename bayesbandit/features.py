@@ -77,7 +77,10 @@ class Encoder:
         return matrix[0], encoder
 
     def encode_many(self, features: Any) -> tuple[Floats, Self]:
-        """[rows, width] for a DataFrame, a 2-D array, a list of contexts or a dict of columns."""
+        """[rows, width] for a DataFrame, a 2-D array, a list of contexts, a dict of columns,
+        or the column of a single feature."""
+        if _is_column(features):
+            features = as_array(features)[:, None]
         table = as_table(features)
         if isinstance(table, dict):
             return self._encode(table, len(next(iter(table.values()), features)))
@@ -214,6 +217,12 @@ def as_contexts(features: Any) -> list[Any]:
         return list(table.copy())
     columns = [as_array(column).tolist() for column in table.values()]
     return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _is_column(features: Any) -> bool:
+    if isinstance(features, (list, tuple)):
+        return all(map(np.isscalar, features))
+    return getattr(features, "ndim", None) == 1
 
 
 def _unique(names: Any, values: list[Any]) -> dict[Any, Any]:

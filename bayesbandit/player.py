@@ -121,7 +121,8 @@ class Player:
     ) -> list[Decision]:
         """`k` different arms, best first. A propensity is the chance of being among them."""
         with self._lock:
-            available, contexts = self._arms.available(among, k), [_copy(features)] * k
+            available = self._arms.available(among, k := whole(k, "k", 1))
+            contexts = [_copy(features)] * k
             return self._decide(choose_top, contexts, *self._encode(features), available)
 
     def reseed(self, seed: Any = None) -> None:
@@ -261,7 +262,10 @@ class Player:
 
 def _generator(seed: Any) -> np.random.Generator:
     """A stream apart from `default_rng(seed)`, with which the caller may well simulate rewards."""
-    return np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
+    try:
+        return np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
+    except (TypeError, ValueError):
+        raise ValueError(f"the seed must be a whole number, 0 or more, not {seed!r}") from None
 
 
 def _copy(features: Any) -> Any:

@@ -37,12 +37,16 @@ def top(scores: Floats, k: int, rng: np.random.Generator, available: Bools | Non
 
 def inclusion(scores: Floats, chances: Floats, k: int, available: Bools | None = None) -> Floats:
     """Each arm's chance of being in the top `k`, if row i of `scores` comes up with chance i."""
+    included = np.zeros(scores.shape[1])
+    if k == 1:
+        if not _add_wins(scores, np.asarray(chances, np.float64), available, included):
+            raise ValueError(_NAN)
+        return np.minimum(included, 1.0)
     arms = _candidates(scores, available)
     open_scores = scores[:, arms]
-    last = (open_scores.max(1) if k == 1 else np.partition(open_scores, -k)[:, -k])[:, None]
+    last = np.partition(open_scores, -k)[:, -k, None]
     above, tied = open_scores > last, open_scores == last
     share = (k - above.sum(axis=1)) / tied.sum(axis=1)
-    included = np.zeros(scores.shape[1])
     included[arms] = np.minimum(chances @ above + (chances * share) @ tied, 1.0)
     return included
 
@@ -92,4 +96,16 @@ def _best(scores: Floats, available: Bools | None, seed: float, arms: Ints) -> b
             if scores[run, arm] == highest and (available is None or available[arm]):
                 to_skip -= 1
         arms[run] = arm
+    return True
+
+
+@kernel
+def _add_wins(scores: Floats, chances: Floats, available: Bools | None, wins: Floats) -> bool:
+    for run in range(len(scores)):
+        leader, tied = _leaders(scores[run], available)
+        if not tied:
+            return False
+        for arm in range(leader, leader + 1 if tied == 1 else len(wins)):
+            if scores[run, arm] == scores[run, leader] and (available is None or available[arm]):
+                wins[arm] += chances[run] / tied
     return True

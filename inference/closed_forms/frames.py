@@ -104,3 +104,24 @@ def add_row(
 def add_moments(moments: Floats, rewards: Floats, weights: Floats) -> None:
     for row in range(len(rewards)):
         add_moment(moments, rewards[row], weights[row])
+
+
+@kernel
+def draw_own_values(
+    grams: Floats,
+    fits: Floats,
+    spreads: Floats,
+    settings: Floats,
+    pooled: Floats,
+    frame: Floats,
+    factors: Floats,
+    contexts: Floats,
+    count: int,
+    seed: float,
+) -> Floats:
+    """[count, arms], where each arm has its own regression: a whole decision in one call."""
+    parts, shift, origin = mixture(grams, fits, spreads, settings, pooled, frame)
+    values = np.full((count, len(grams)), origin)
+    designs = relative_designs(frame, contexts)
+    regression.draw_predictions(factors, parts, designs, shift, seed, values)
+    return values

@@ -100,27 +100,26 @@ class LinearPosterior(Posterior):
         self._refactor(np.array([len(self._grams) - 1]))
 
     def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
-        this, designs = self._at(features)
+        this, contexts = self._at(features)
+        if self.independent:
+            return frames.draw_own_values(
+                *this._arrays(), this._factors, contexts, count, rng.random()
+            )
         parts, shift, origin = this._mixture()
-        if not self.independent:
-            weights = regression.draw_weights(this._factors, parts, shift, rng.random(), count)[0]
-            return origin + this._values(weights, designs)
-        values = np.empty((count, self.n_arms))
-        values.fill(origin)
-        regression.draw_predictions(this._factors, parts, designs, shift, rng.random(), values)
-        return values
+        weights = regression.draw_weights(this._factors, parts, shift, rng.random(), count)[0]
+        return origin + this._values(weights, contexts)
 
     def mean_values(self, features: Floats | None) -> Floats:
-        this, designs = self._at(features)
+        this, contexts = self._at(features)
         parts, shift, origin = this._mixture()
         weights = regression.mean_weights(this._factors, parts, shift)
-        return origin + this._values(weights[None], designs)[0]
+        return origin + this._values(weights[None], contexts)[0]
 
     def value_quantiles(self, level: float, features: Floats | None) -> Floats:
-        this, designs = self._at(features)
+        this, contexts = self._at(features)
         parts, shift, origin = this._mixture()
-        if not self.independent:
-            designs = this._designs(designs[:, 1:].repeat(self.n_arms, 0), np.arange(self.n_arms))
+        arms = np.arange(1 if self.independent else self.n_arms)
+        designs = this._designs(contexts.repeat(len(arms), 0) - this._frame[ORIGIN, :-1], arms)
         loc, scale = regression.predictions(this._factors, designs, shift)
         chance, noise, df = parts[..., CHANCE], parts[..., NOISE], parts[..., DF]
         return origin + regression.mixture_quantile(level, chance, loc, scale * noise, df)
@@ -130,7 +129,7 @@ class LinearPosterior(Posterior):
     ) -> dict[str, NDArray[Any]]:
         """The program's sites, whose weights are for standardised features, and "slopes", which
         are in the features' own units where each arm has its own."""
-        this, designs = (self, None) if features is None else self._at(features)
+        this, contexts = (self, None) if features is None else self._at(features)
         parts, shift, origin = this._mixture()
         raw, noise, index = regression.draw_weights(
             this._factors, parts, shift, rng.random(), count
@@ -146,7 +145,9 @@ class LinearPosterior(Posterior):
             sites["slopes"] = raw[..., 1:]
         else:
             sites = {name: draws[:, 0] for name, draws in sites.items()}
-        return sites if designs is None else {**sites, "value": origin + this._values(raw, designs)}
+        return (
+            sites if contexts is None else {**sites, "value": origin + this._values(raw, contexts)}
+        )
 
     def log_evidence(self) -> float:
         from scipy.special import gammaln, logsumexp
@@ -193,22 +194,21 @@ class LinearPosterior(Posterior):
             raise ValueError(f"expected {self.n_features} features, not {n_features}")
 
     def _at(self, features: Floats | None) -> tuple[Self, Floats]:
-        """A posterior of the right width, and the designs [contexts, 1 + d] of `features`."""
+        """A posterior of the right width, and `features` as [contexts, d]."""
         if features is None:
             raise ValueError("Linear needs features")
         this = self
         if features.shape[-1] != self.n_features:
             this = copy.copy(self)
             this._expect(features.shape[-1])
-        return this, frames.relative_designs(
-            this._frame, features if features.ndim == 2 else features[None]
-        )
+        return this, features if features.ndim == 2 else features[None]
+
+    def _arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
+        return self._grams, self._fits, self._spreads, self._settings, self._pooled, self._frame
 
     def _mixture(self) -> tuple[Floats, float, float]:
         """The components, the prior mean relative to the rewards' origin, and that origin."""
-        return frames.mixture(
-            self._grams, self._fits, self._spreads, self._settings, self._pooled, self._frame
-        )
+        return frames.mixture(*self._arrays())
 
     def _arm_designs(self) -> Floats:
         return _with_ones(self._arm_features - self._arm_features[0])
@@ -217,8 +217,9 @@ class LinearPosterior(Posterior):
         products = self._arm_designs()[arms, :, None] * _with_ones(relative_features)[:, None]
         return products.reshape(len(arms), -1)
 
-    def _values(self, weights: Floats, designs: Floats) -> Floats:
-        """[draws, arms], from weights [draws, groups, D] and one design or one for each draw."""
+    def _values(self, weights: Floats, contexts: Floats) -> Floats:
+        """[draws, arms], from weights [draws, groups, D] and one context or one for each draw."""
+        designs = frames.relative_designs(self._frame, contexts)
         values = (weights.reshape(len(weights), -1, designs.shape[1]) @ designs[..., None])[..., 0]
         return values if self.independent else values @ self._arm_designs().T
 

@@ -144,7 +144,7 @@ def components(grams: Floats, fits: Floats, spreads: Floats, shift: float, unit:
     return out
 
 
-@kernel
+@kernel(inline="always")
 def _pick(state: variates.State, parts: Floats) -> tuple[variates.State, int]:
     state, left = variates.uniform(state)
     for index in range(len(parts) - 1):
@@ -186,19 +186,19 @@ def draw_predictions(
 ) -> None:
     """Add draws to `out` [draws, groups], at one design or at one for each draw."""
     state, work = variates.stream(seed), np.empty(factors.shape[3])
-    known = np.empty((factors.shape[1], 2))
+    locs, scales = np.empty(factors.shape[1]), np.empty(factors.shape[1])
     for group in range(len(factors)):
+        own, df = parts[group], parts[group, 0, DF]
         for draw in range(len(out)):
             if draw < len(designs):
-                known[:] = np.nan
-            state, index = _pick(state, parts[group])
-            if math.isnan(known[index, 0]):
-                design = designs[draw % len(designs)]
-                known[index, 0], known[index, 1] = _predict(
-                    factors[group, index], design, shift, work
-                )
-            state, t = variates.student(state, parts[group, index, DF])
-            out[draw, group] += known[index, 0] + known[index, 1] * parts[group, index, NOISE] * t
+                locs.fill(np.nan)
+            state, index = _pick(state, own)
+            if math.isnan(locs[index]):
+                design = designs[min(draw, len(designs) - 1)]
+                locs[index], scale = _predict(factors[group, index], design, shift, work)
+                scales[index] = scale * own[index, NOISE]
+            state, t = variates.student(state, df)
+            out[draw, group] += locs[index] + scales[index] * t
 
 
 @kernel(fastmath=True)

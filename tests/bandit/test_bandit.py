@@ -113,6 +113,7 @@ def test_bad_input_is_named_and_changes_nothing(call, message, half_life):
         ({"arms": ["a", np.nan]}, "NaN cannot name"),
         ({"model": bb.models.Normal}, "call it"),
         ({"policy": "thompson"}, "must be a Policy"),
+        ({"seed": "a"}, "seed must be"),
         ({"half_life": 0}, "positive"),
         ({"arm_features": [[1], [2]]}, "does not read arm_features"),
         ({"model": bb.models.Linear(), "arm_features": [[1]]}, "1 rows for 2 arms"),

@@ -110,6 +110,13 @@ def test_bad_features_are_named_and_change_nothing(call, message):
     assert saved_state(bandit) == before
 
 
+def test_a_single_feature_may_be_a_plain_column():
+    column, table = linear(arm_features=[1, 2]), linear(arm_features=[[1], [2]])
+    column.observe(ARMS, REWARDS, PEOPLE["age"])
+    table.observe(ARMS, REWARDS, PEOPLE[["age"]])
+    pd.testing.assert_frame_equal(column.summary(30), table.summary({"age": 30}))
+
+
 def test_a_read_fixes_no_features():
     bandit = linear()
     before = saved_state(bandit)
