@@ -19,7 +19,6 @@ FILES = (
     "network.pomdp",
     "hallway.pomdp",
     "TagAvoid.pomdp",
-    "TagAvoid.pomdpx",
     "RockSample_4_4.pomdp",
     "RockSample_7_8.pomdpx",
     "auvNavigation.pomdpx",

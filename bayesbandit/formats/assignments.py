@@ -62,6 +62,13 @@ class Assignments:
         indptr = np.searchsorted(keys, np.arange(shape[0] + 1) * shape[1])
         return as_csr(sparse.csr_array((values, keys % shape[1], indptr), shape))
 
+    def check_size(self, count: int = 0) -> int:
+        """`count` plus the entries that `matrix` would build, if that is within the limit."""
+        for wild, keys in self._live:
+            count += len(keys) * math.prod(np.compress(wild, self.shape).tolist())
+            check_entries(count, "nonzero entries", self.places[-1])
+        return count
+
     def last_place(self, row: Sequence[int]) -> int | None:
         """Where the file last assigns to a cell whose coordinates begin with `row`."""
         places = self.at(dict(enumerate(row))).places
@@ -94,20 +101,25 @@ class Assignments:
                 latest = np.maximum(latest, np.where(keys[found] == wanted, assignments[found], -1))
         return np.broadcast_to(latest, np.broadcast_shapes(*map(np.shape, cells)))
 
-    def _covered_keys(self) -> Ints:
-        """The sorted keys of the cells under a nonzero assignment that is not wholly overridden."""
-        blocks, count = [np.zeros(0, np.int64)], 0
+    @functools.cached_property
+    def _live(self) -> list[tuple[Any, Ints]]:
+        """By group: the keys of the nonzero assignments that are not wholly overridden."""
+        groups = []
         for wild, keys, assignments in self._groups:
             live = self.values[assignments] != 0
             if wild.any():
                 live &= self._latest(self.index[assignments].T, wild) == assignments
             if live.any():
-                count += int(live.sum()) * math.prod(np.compress(wild, self.shape).tolist())
-                check_entries(count, "nonzero entries", self.places[assignments[live][0]])
-                keys = keys[live]
-                for axis in np.flatnonzero(wild):
-                    keys = np.add.outer(keys, np.arange(self.shape[axis]) * self._strides[axis])
-                blocks.append(keys.ravel())
+                groups.append((wild, keys[live]))
+        return groups
+
+    def _covered_keys(self) -> Ints:
+        self.check_size()
+        blocks = [np.zeros(0, np.int64)]
+        for wild, keys in self._live:
+            for axis in np.flatnonzero(wild):
+                keys = np.add.outer(keys, np.arange(self.shape[axis]) * self._strides[axis])
+            blocks.append(keys.ravel())
         keys = np.sort(np.concatenate(blocks))
         return keys[np.diff(keys, prepend=-1) > 0]
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from bayesbandit.formats import annotation
 from bayesbandit.formats.assignments import ANY, Assignments, Draft
 from bayesbandit.formats.errors import Fault, FormatError
-from bayesbandit.formats.matrices import MatrixPool, expected_reward, normalise_typed
+from bayesbandit.formats.matrices import expected_reward, fingerprint, normalise_typed
 from bayesbandit.formats.preamble import Axis, Preamble
 from bayesbandit.formats.tokens import COLON, Tokens
 from bayesbandit.models.arrays import Floats, Ints
@@ -149,9 +149,12 @@ class _Statements:
 def _probabilities(
     letter: str, table: Assignments, preamble: Preamble, end: int
 ) -> list[sparse.csr_array]:
-    matrices, pool = [], MatrixPool()
-    for a, action in enumerate(preamble.actions.names):
-        part = table.at({0: a}).over([1, 2])
+    parts, count = [], 0
+    for a in range(len(preamble.actions)):
+        parts.append(table.at({0: a}).over([1, 2]))
+        count = parts[a].check_size(count)
+    matrices, distinct = [], dict[bytes, sparse.csr_array]()
+    for action, part in zip(preamble.actions.names, parts, strict=True):
         matrix = part.matrix(1)
         if fault := normalise_typed(matrix):
             state, cause = fault
@@ -159,7 +162,7 @@ def _probabilities(
             if (place := part.last_place([state])) is None:
                 raise Fault(end, f"the file ends without giving {row}")
             raise Fault(place, f"{row} {cause}")
-        matrices.append(pool.share(matrix, part.places[-1]))
+        matrices.append(distinct.setdefault(fingerprint(matrix), matrix))
     return matrices
 
 

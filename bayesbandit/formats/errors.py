@@ -1,6 +1,7 @@
 """How a file is refused, and the sizes past which it is."""
 
 MAX_BYTES = 2**30
+MAX_LINE = 2**27
 MAX_COUNTS = {"states": 5_000_000, "actions": 10_000, "observations": 1_000_000}
 MAX_ENTRIES = 50_000_000
 
@@ -23,11 +24,11 @@ class Fault(Exception):
         self.place, self.cause = int(place), cause
 
 
-def check_count(count: int, what: str, place: int) -> None:
+def check_count(count: float, what: str, place: int) -> None:
     if count < 1:
         raise Fault(place, f"there must be at least one of the {what}")
     if count > MAX_COUNTS[what]:
-        raise Fault(place, f"{count:,} {what} are past the limit of {MAX_COUNTS[what]:,}")
+        raise Fault(place, f"these {what} are past the limit of {MAX_COUNTS[what]:,}")
 
 
 def check_entries(count: float, what: str, place: int) -> None:

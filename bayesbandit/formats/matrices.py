@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesbandit.formats.errors import check_entries
 from bayesbandit.models import tables
 from bayesbandit.models.arrays import Floats, Ints
 
@@ -33,19 +32,6 @@ def fingerprint(matrix: sparse.csr_array) -> bytes:
     for array in (matrix.indptr, matrix.indices, matrix.data):
         digest.update(array)
     return digest.digest()
-
-
-class MatrixPool:
-    """Keeps one copy of equal matrices, and all of them together under the size limit."""
-
-    def __init__(self) -> None:
-        self._kept: dict[bytes, sparse.csr_array] = {}
-        self._entries = 0
-
-    def share(self, matrix: sparse.csr_array, place: int) -> sparse.csr_array:
-        self._entries += matrix.nnz
-        check_entries(self._entries, "nonzero entries", place)
-        return self._kept.setdefault(fingerprint(matrix), matrix)
 
 
 def row_entries(matrix: sparse.csr_array, rows: Ints) -> tuple[Any, Any]:

@@ -18,7 +18,6 @@ from bayesbandit.formats.assignments import Assignments
 from bayesbandit.formats.errors import Fault, FormatError, check_entries
 from bayesbandit.formats.markup import Node
 from bayesbandit.formats.matrices import (
-    MatrixPool,
     expected_reward,
     fingerprint,
     normalise_typed,
@@ -123,7 +122,7 @@ class _Network:
         self.line = section.line
         factors = [self._read(node) for node in section.only("CondProb")]
         self.factors = self._parents_first(factors, outputs)
-        self._pool = MatrixPool()
+        self._entries = 0
         self._products: dict[Any, sparse.csr_array] = {}
 
     def _read(self, node: Node) -> _Factor:
@@ -147,11 +146,13 @@ class _Network:
             raise Fault(self.line, "these variables depend on each other in a circle") from None
 
     def matrix(self, action: int) -> sparse.csr_array:
+        """Actions whose factors are equal get the same matrix."""
         factors = [factor.under(action) for factor in self.factors]
         matrices = [self._conditional(factor, action) for factor in factors]
         key = tuple(tuple(f.parents) for f in factors), tuple(map(fingerprint, matrices))
         if key not in self._products:
-            self._products[key] = self._pool.share(self._multiply(factors, matrices), self.line)
+            self._products[key] = self._multiply(factors, matrices)
+            self._entries += self._products[key].nnz
         return self._products[key]
 
     def _conditional(self, factor: _Factor, action: int) -> sparse.csr_array:
@@ -175,7 +176,8 @@ class _Network:
             entry = _joint(factor.parents, {self.given: rows, self.kind: columns})
             if matrix.nnz > matrix.shape[0]:  # otherwise row i is entry i, with probability 1
                 entry = np.broadcast_to(entry, len(rows))
-                check_entries(np.diff(matrix.indptr)[entry].sum(), "nonzero entries", self.line)
+                count = self._entries + np.diff(matrix.indptr)[entry].sum()
+                check_entries(count, "nonzero entries", self.line)
                 owner, entry = row_entries(matrix, entry)
                 rows, columns = rows[owner], columns[owner]
                 chances = chances[owner] * matrix.data[entry]

@@ -24,11 +24,11 @@ class Axis:
     def __init__(self, tokens: Tokens, what: str, body: range) -> None:
         self._tokens, self.what = tokens, what
         words = tokens.between(body.start, body.stop)
-        counted = len(words) == 1 and not np.isnan(tokens.values(np.array(body.start)))
+        counted = len(words) == 1 and words[0].strip("+-").replace(".", "").isdecimal()
         if counted and not words[0].isdecimal():
             raise Fault(body.start, f"the number of {what} must be a whole number, 1 or more")
+        check_count(float(words[0]) if counted else len(words), what, body.start)
         count = int(words[0]) if counted else len(words)
-        check_count(count, what, body.start - 1)
         numbered = counted or words == [str(i) for i in range(count)]
         self.names: Sequence[Any] = range(count) if numbered else tuple(words)
         self._positions = np.full(len(tokens.words), _UNKNOWN, np.int32)

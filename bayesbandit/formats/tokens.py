@@ -13,7 +13,7 @@ from typing import IO
 
 import numpy as np
 
-from bayesbandit.formats.errors import MAX_BYTES, Fault, check_length, quoted
+from bayesbandit.formats.errors import MAX_LINE, Fault, check_length, quoted
 from bayesbandit.formats.reading import open_model
 from bayesbandit.models.arrays import Floats, Ints
 
@@ -32,12 +32,12 @@ class Tokens:
         number = collections.defaultdict(itertools.count(3).__next__, {":": 0, "*": 1, "": 2})
         chunks, length = [], 0
         with self._open() as file:
-            self.first_line = text = file.readline(MAX_BYTES + 1)
+            self.first_line = text = _rest_of_line(file)
             while text:
                 check_length(length := length + len(text))
                 words = _split(text)
                 chunks.append(np.fromiter(map(number.__getitem__, words), np.int32, len(words)))
-                text = file.read(_CHUNK) + file.readline(MAX_BYTES + 1)
+                text = file.read(_CHUNK) + _rest_of_line(file)
         self.ids = np.concatenate([*chunks, np.full(10, END, np.int32)])
         self.id_of: dict[str, int] = dict(number)
         self.words = list(number)
@@ -95,6 +95,12 @@ class Tokens:
 
     def _open(self) -> IO[str]:
         return open_model(self.path, "rt", encoding="utf-8-sig", errors="replace")
+
+
+def _rest_of_line(file: IO[str]) -> str:
+    if len(line := file.readline(MAX_LINE + 1)) > MAX_LINE:
+        raise ValueError(f"a line is past the limit of {MAX_LINE:,} characters")
+    return line
 
 
 def _split(text: str) -> list[str]:

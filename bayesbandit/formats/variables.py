@@ -127,7 +127,7 @@ def _values(variable: Node, what: str) -> Sequence[Any]:
         count = " ".join(node.words())
         if not count.isdecimal():
             raise Fault(node.line, f"<NumValues> must be a whole number, not {quoted(count)}")
-        check_count(int(count), what, node.line)
+        check_count(float(count), what, node.line)
         return range(int(count))
     node = variable.one("ValueEnum")
     values = tuple(node.words())

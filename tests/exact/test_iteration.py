@@ -57,6 +57,14 @@ def test_tiger_converges_to_its_nine_vectors():
     assert [solution.lower, solution.upper] == pytest.approx([TIGER_VALUE] * 2, abs=1e-6)
 
 
+def test_a_huge_penalty_does_not_blunt_the_bounds():
+    model = tiger()
+    tables = [[*part, part[0]] for part in (model.transitions, model.emissions)]
+    forbidding = bb.TabularPOMDP(*tables, [*model.rewards, [-5, -1e9]], discount=0.95)
+    solution = bb.solve(forbidding, method="exact")
+    assert [solution.lower, solution.upper] == pytest.approx([TIGER_VALUE] * 2, abs=1e-3)
+
+
 def test_no_discount_needs_a_horizon():
     with pytest.raises(ValueError, match="give a horizon"):
         bb.solve(tiger(discount=1.0), method="exact")
@@ -87,7 +95,7 @@ def test_a_stopped_endless_run_has_true_bounds_and_earns_the_lower(checks):
 
 def test_the_bounds_allow_for_what_pruning_drops(monkeypatch):
     def coarse(self, scale, check):
-        self.scale, self.check, self.loss = 2e8 * scale, check, 0.0
+        self.scale, self.check, self.loss = 2e9 * scale, check, 0.0
 
     exact = bb.solve(tiger(), horizon=12)
     monkeypatch.setattr(pruning.Pruner, "__init__", coarse)

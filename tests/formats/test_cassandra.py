@@ -189,6 +189,18 @@ def test_wildcards_are_not_spelled_out_unless_they_must_be(read):
         read(text)
 
 
+def test_oversized_input_is_refused_before_it_is_built(read, monkeypatch):
+    monkeypatch.setattr("bayesbandit.formats.assignments.Assignments.matrix", None)
+    with pytest.raises(FormatError, match="entries are past the limit"):
+        read("states: 5000 actions: 1000 observations: 1 T: * uniform")
+    monkeypatch.setattr("bayesbandit.formats.errors.MAX_BYTES", 100)
+    with pytest.raises(ValueError, match="unpacks to more than the limit"):
+        read(gzip.compress(TIGER.encode()), "a.pomdp.gz")
+    monkeypatch.setattr("bayesbandit.formats.tokens.MAX_LINE", 10)
+    with pytest.raises(ValueError, match="a line is past the limit"):
+        read(TIGER)
+
+
 def test_every_public_file_loads_with_its_stated_size(shared_data):
     with open(shared_data / "pomdp" / "INDEX.tsv") as index:
         rows = list(csv.DictReader(index, delimiter="\t"))

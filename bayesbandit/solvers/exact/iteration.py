@@ -114,7 +114,10 @@ def _pruner(model: TabularPOMDP, run: Run, values: Floats, held: int = 0) -> Pru
         if run.should_stop(held + memory):
             raise _Stopped
 
-    return Pruner(max(np.abs(values).max(), np.abs(model.rewards).max()) or 1.0, check)
+    # Tolerances go by the values that can be earned, so that a huge penalty hardly blunts them.
+    earned = max(np.abs(values.max(axis=1)).max(), np.abs(model.rewards.max(axis=0)).max())
+    extreme = max(np.abs(values).max(), np.abs(model.rewards).max())
+    return Pruner(max(earned, extreme / 1000) or 1.0, check)
 
 
 def _start_value(model: TabularPOMDP, values: Floats) -> float:

@@ -16,7 +16,7 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.solvers.exact.simplex import Basis, advantage, closest, score, work_space
 
-# Relative to the largest value: a vector that adds less than this is dropped.
+# Relative to the scale of the values: a vector that adds less than this is dropped.
 TOLERANCE = 1e-11
 _TIE = 1e-14
 # Candidates times kept numbers in one slice of work: a few hundredths of a second.
