@@ -9,6 +9,7 @@ The tests run `storm` with fewer kills.
 
 import contextlib
 import json
+import logging
 import multiprocessing
 import os
 import shlex
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 import zlib
 from pathlib import Path
 from unittest import mock
@@ -202,6 +204,8 @@ def filling(disk, folder, restart=None):
 
 
 def main(kills=100):
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "no snapshot was saved")
     results = {}
     cases = [("BetaBernoulli", None), ("BetaBernoulli", 1.0), ("HierarchicalClicks", None)]
     for database in ("SQLite", "PostgreSQL"):

@@ -1,6 +1,6 @@
 """How fast an experiment decides, records and opens.
 
-    python benchmarks/experiments.py
+    python benchmarks/experiments.py [rates] [latency] [opening]
 
 Databases go in the temporary folder, which should be on a disk (set TMPDIR). With
 BAYESBANDIT_POSTGRES set, as by .ci/postgres, rates are measured there too. Times are wall-clock,
@@ -10,7 +10,9 @@ INSERTs through the standard library's sqlite3, with the same durability.
 
 import multiprocessing
 import os
+import pickle
 import sqlite3
+import sys
 import tempfile
 import time
 import uuid
@@ -30,9 +32,9 @@ def timed(function):
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def rate(label, count, step, per_step=1):
+def rate(label, count, step, per_step=1, untimed=lambda: None):
     step()
-    wall, cpu = timed(lambda: [step() for _ in range(count)])
+    wall, cpu = np.sum([(untimed(), timed(step))[1] for _ in range(count)], axis=0)
     total = count * per_step
     print(f"{label:<62}{total / wall:>10,.0f} /s{total / cpu:>12,.0f} /CPU s", flush=True)
 
@@ -55,10 +57,13 @@ def rates(label, url, count):
     if label == "SQLite":
         rate(f"{label}: choose, flush_decisions=True", 2000, new(flush_decisions=True).choose)
     rate(f"{label}: choose, with a timeout", count, new(timeout=3600).choose)
+    other, made = pickle.loads(pickle.dumps(plain)), iter(plain.choose_many(1000))
+    news = {"untimed": lambda: other.report(next(made), 0)}
+    rate(f"{label}: choose, each after another worker's reward", 1000, plain.choose, **news)
     rate(f"{label}: choose, Linear with 20 features", 2000, lambda: linear.choose(rng.random(20)))
     rate(f"{label}: choose_many({BATCH:,})", 10, lambda: plain.choose_many(BATCH), BATCH)
-    made = iter(plain.choose_many(1001))
-    rate(f"{label}: report", 1000, lambda: plain.report(next(made), 0))
+    waiting = iter(plain.choose_many(1001))
+    rate(f"{label}: report", 1000, lambda: plain.report(next(waiting), 0))
     rate(f"{label}: choose and report", 1000, lambda: plain.report(plain.choose(), 0))
     batches = iter([plain.choose_many(BATCH) for _ in range(6)])
     rate(f"{label}: report_many({BATCH:,})", 5, lambda: plain.report_many(next(batches), 0), BATCH)
@@ -126,18 +131,21 @@ def reopening(path, model, rewards):
     )
 
 
-def main():
+def main(parts):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        yardstick(folder / "bare.db")
-        rates("SQLite", folder / "rates.db", 20_000)
-        if url := os.environ.get("BAYESBANDIT_POSTGRES"):
-            rates("PostgreSQL", url, 2000)
-        for elsewhere in (False, True):
-            latency(folder / "latency.db", elsewhere)
-        reopening(folder / "clicks.db", bb.models.BetaBernoulli(), clicks)
-        reopening(folder / "student.db", bb.models.StudentT(), heavy_tailed)
+        if "rates" in parts:
+            yardstick(folder / "bare.db")
+            rates("SQLite", folder / "rates.db", 20_000)
+            if url := os.environ.get("BAYESBANDIT_POSTGRES"):
+                rates("PostgreSQL", url, 2000)
+        if "latency" in parts:
+            for elsewhere in (False, True):
+                latency(folder / "latency.db", elsewhere)
+        if "opening" in parts:
+            reopening(folder / "clicks.db", bb.models.BetaBernoulli(), clicks)
+            reopening(folder / "student.db", bb.models.StudentT(), heavy_tailed)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["rates", "latency", "opening"])

@@ -1,6 +1,7 @@
-"""An experiment's decisions as a table. Reading it takes neither the model nor write access."""
+"""An experiment's decisions as a table. Reading it takes no model, and writes nothing."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,8 +19,8 @@ _OWN = ("id", "time", "arm", "propensity", "reward", "reward_status", "reported"
 
 def read_experiment_log(url: str) -> tuple[str, pd.DataFrame]:
     """A name for messages, and the log, of `url#NAME` or of the only experiment at `url`."""
-    # A password may hold a # as well.
-    start = 0 if url.startswith("sqlite") else url.find("@") + 1
+    login = re.match("[^/]*//[^/]*@", url)  # a password may hold a # as well
+    start = login.end() if login else 0
     address, _, name = url[start:].partition("#")
     with gate:
         database = Database(url[:start] + address, may_create=False)

@@ -15,7 +15,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,14 @@ _MOST_DRAWN_AHEAD = 64
 
 
 class Replica:
+    _bandit: Bandit
+    _learnt: int
+    """The position of the last entry that `_bandit` has."""
+    _is_torn: bool
+    _snapshot_position: int
+    _rows: int
+    _unsaved: int
+
     def __init__(self, journal: Journal, model: Any, policy: Any, patience: float) -> None:
         self.journal, self.model, self.policy, self._patience = journal, model, policy, patience
         self._columns = list(journal.settings["columns"])
@@ -47,6 +55,7 @@ class Replica:
         self._rng = np.random.default_rng()
         self._standby: Bandit | None = None
         self._waiting: list[Entry] = []
+        self._snapshots: list[Future[None]] = []
         self._drawn: list[Decision] = []
         self._draw_ahead = 1
         self._standby_rows = 0.0
@@ -130,6 +139,9 @@ class Replica:
         if not self._busy.locked():
             self.fetch()
             self._learn_in_turn()
+            if self._snapshots:  # unlike a decision, a report can wait for one
+                wait(self._snapshots)
+                self._snapshots = []
 
     def learn_within(self, seconds: float) -> None:
         """Learn what was fetched. Particles go on in the background if they need longer."""
@@ -215,7 +227,8 @@ class Replica:
             self._snapshot_position = self.journal.snapshot_position()
             if self._snapshot_position <= known:  # or else another worker has seen to it
                 self._snapshot_position = self._learnt
-                self._saving.submit(self._save, self._learnt, to_bytes(self._bandit))
+                saved = to_bytes(self._bandit)
+                self._snapshots = [self._saving.submit(self._save, self._learnt, saved)]
 
     def _renew_standby(self, standby: Bandit) -> None:
         if self._standby_rows == -math.inf:  # the layout has changed

@@ -38,7 +38,11 @@ class Reporter:
         # The model has its say before the lock is taken, since it can be slow.
         if not (records := journal.database.run(news)):
             return 0
-        self._screen.check(records)
+        try:
+            self._screen.check(records)
+        except ValueError as error:  # its rows leave out the repeats, so they are not the caller's
+            named = re.sub(r"in row (\d+)", lambda row: f"of {records[int(row[1])].id}", str(error))
+            raise ValueError(named) from None
         count = journal.locked(store)
         self._replica.catch_up()
         return count

@@ -1,5 +1,7 @@
 """The tables. Times are seconds since 1970, and arms are indices; text that holds data is JSON."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
@@ -79,7 +81,8 @@ def create(database: Database) -> None:
             session.read("SELECT pg_advisory_xact_lock(?)", _CREATION_LOCK)
         if not _exists(session, database.name):
             for table in metadata.tables.values():
-                for statement in (CreateTable(table), *map(CreateIndex, table.indexes)):
+                statements: list[Any] = [CreateTable(table), *map(CreateIndex, table.indexes)]
+                for statement in statements:
                     session.write(str(statement.compile(dialect=session.dialect)))
             session.write("INSERT INTO bayesbandit_schema VALUES (?)", VERSION)
 

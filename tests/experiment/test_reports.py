@@ -64,7 +64,7 @@ def test_unknown_ids(join, url, name):
 @pytest.mark.parametrize(
     ("reward", "columns", "message"),
     [
-        (2, {}, "outside the support"),
+        (2, {}, "2 of [0-9a-f-]+-1 is outside the support"),
         (float("nan"), {}, "finite number"),
         ("1", {}, "finite number"),
         (1, {"trails": 3}, "no column 'trails'"),

@@ -230,7 +230,7 @@ def test_an_interrupt_while_learning_counts_nothing_twice(join, monkeypatch):
     assert one.summary().n.sum() == 7
 
 
-def test_analyze_takes_the_url_and_the_log_as_it_is(join, url, name, clock, tmp_path, capsys):
+def test_commands_take_the_url_and_the_log_as_it_is(join, url, name, clock, tmp_path, capsys):
     experiment = join(bb.Bandit(["a", "b"], seed=0), timeout=10)
     experiment.report_many(experiment.choose_many(40)[:10], 1)
     clock.now += 10
@@ -241,3 +241,7 @@ def test_analyze_takes_the_url_and_the_log_as_it_is(join, url, name, clock, tmp_
             main(["analyze", source, "--json"])
         arms = json.loads(capsys.readouterr().out)["arms"]
         assert [arm["mean"] for arm in arms] == pytest.approx(experiment.summary()["mean"].tolist())
+        with pytest.raises(SystemExit):
+            main(["evaluate", source, "--policy", "a", "--json"])
+        facts = json.loads(capsys.readouterr().out)
+        assert (facts["rows"], facts["unanswered"], facts["logged_mean"]) == (40, 30, 0.25)
