@@ -22,6 +22,7 @@ from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.values import plain, shown
 
 _STATUS = "reward_status"
+_EXPERIMENT = re.compile(r"://|\.(db|sqlite3?)(#[^/]*)?$", re.IGNORECASE)
 
 
 def read_log(
@@ -42,10 +43,10 @@ def read_log(
         raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     wanted = Wanted(list(columns), [*optional, _STATUS])
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
-    if isinstance(source, str) and "://" in source:
+    if _EXPERIMENT.search(name):
         from bayesbandit.experiment import read_experiment_log
 
-        name, source = read_experiment_log(source)
+        name, source = read_experiment_log(name)
     try:
         if isinstance(source, pd.DataFrame):
             places = wanted.places(list(source.columns)).items()
