@@ -1,6 +1,7 @@
 """What makes a solver anytime: its limits, Ctrl-C, the history of its bounds, a progress bar."""
 
 import contextlib
+import functools
 import math
 import signal
 import sys
@@ -17,6 +18,7 @@ from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.solution import Solution
 
+_COMPILING, _LOADING = "numba:compile", "numba:compiler_lock"
 _BAR_DELAY = 0.5  # seconds; a quick solve neither flashes a bar nor imports rich
 
 
@@ -24,7 +26,7 @@ _BAR_DELAY = 0.5  # seconds; a quick solve neither flashes a bar nor imports ric
 class Run(event.Listener):
     """One run of a solver, which works in short slices and asks `should_stop` between them.
 
-    Time spent compiling is not counted. `memory_limit` is in bytes.
+    Time spent compiling kernels or loading them is not counted. `memory_limit` is in bytes.
     """
 
     method: str
@@ -37,13 +39,12 @@ class Run(event.Listener):
     stopped: str = ""
     _history: list[tuple[float, float, float]] = field(default_factory=list)
     _began: float = field(default_factory=time.perf_counter)
-    _compiling_since: list[float] = field(default_factory=list)
-    _said_compiling: bool = False
+    _paused_since: list[float] = field(default_factory=list)
     _bar: Any = None
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._began
+        return min([time.perf_counter(), *self._paused_since]) - self._began
 
     @property
     def gap(self) -> float:
@@ -69,12 +70,17 @@ class Run(event.Listener):
                 self.stopped = "memory limit"
         return bool(self.stopped)
 
+    def stop(self, reason: str) -> None:
+        """Stop for this reason, unless there is one already."""
+        self.stopped = self.stopped or reason
+
     def solution(
         self, model: TabularPOMDP, stages: tuple[AlphaVectors, ...], horizon: int | None = None
     ) -> Solution:
         """The result, with the bounds last recorded."""
         seconds = self.seconds
         history = np.array([*self._history, (seconds, self.lower, self.upper)])
+        history[:, 1] = np.minimum(history[:, 1], self.lower)  # a smaller policy may earn less
         bounds = self.lower, self.upper
         return Solution(
             model, stages, *bounds, self.method, self.stopped, seconds, history, horizon
@@ -84,7 +90,8 @@ class Run(event.Listener):
     def watching(self) -> Iterator[None]:
         """Inside, a first Ctrl-C asks the solver to stop, and a second one raises as usual."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(event.install_listener("numba:compile", self))
+            for kind in _COMPILING, _LOADING:
+                stack.enter_context(event.install_listener(kind, self))
             stack.callback(lambda: self._bar and self._bar.stop())
             if (
                 threading.current_thread() is threading.main_thread()
@@ -95,20 +102,20 @@ class Run(event.Listener):
             yield
 
     def _interrupt(self, *_: Any) -> None:
-        if self.stopped == "interrupted" or self._compiling_since:
+        # Do not wait for the compiler while there are no bounds to keep.
+        if self.stopped == "interrupted" or (self._paused_since and not self._history):
             raise KeyboardInterrupt
         self.stopped = "interrupted"
 
-    def on_start(self, _: Any) -> None:
-        if not self._said_compiling:
-            self._said_compiling = True
-            print("bayesbandit: compiling the solver; later runs will not need to", file=sys.stderr)
-        self._compiling_since.append(time.perf_counter())
+    def on_start(self, happening: event.Event) -> None:
+        if happening.kind == _COMPILING:
+            _say_compiling()
+        self._paused_since.append(time.perf_counter())
 
     def on_end(self, _: Any) -> None:
-        if self._compiling_since:
-            since = self._compiling_since.pop()
-            if not self._compiling_since:
+        if self._paused_since:
+            since = self._paused_since.pop()
+            if not self._paused_since:
                 self._began += time.perf_counter() - since
 
     def _draw(self) -> None:
@@ -126,3 +133,8 @@ class Run(event.Listener):
             done = max(done, math.log(first_gap / self.gap) / math.log(first_gap / self.precision))
         text = f"{self.method}: {self.lower:.6g} to {self.upper:.6g}, gap {self.gap:.3g}"
         self._bar.update(self._bar.task_ids[0], completed=done, description=text)
+
+
+@functools.cache
+def _say_compiling() -> None:
+    print("bayesbandit: compiling the solver; later runs will not need to", file=sys.stderr)

@@ -12,14 +12,14 @@ from bayesbandit.solvers import pools
 from bayesbandit.solvers.blocks import branches_of, members, position
 from bayesbandit.solvers.dynamics import Indices
 from bayesbandit.solvers.graph import belief_of, expand, successor
-from bayesbandit.solvers.native.lanes import dot_rows
-from bayesbandit.solvers.native.structs import inner
-from bayesbandit.solvers.pages import Singles, add_column
+from bayesbandit.solvers.native.kernels import inner
+from bayesbandit.solvers.native.lanes import any_above, dot_rows
+from bayesbandit.solvers.pages import NEGLIGIBLE, Singles, add_column
 from bayesbandit.solvers.pools import claim
 from bayesbandit.solvers.state import Worker
 
 _SINGLE_PRECISION = 1e-5
-_LEAST_GAIN = 1e-13  # relative; less is rounding
+ROUNDING = 1e-14  # relative
 
 
 @inner
@@ -37,9 +37,10 @@ def best_vector(
         size = record.size
         count = max(count, record.before + size)
         dot_rows(pages.lines[record.line :], positions, singles, scores)
-        for lane in range(size - 1, max(scored - record.before, 0) - 1, -1):
+        lowest = max(scored - record.before, 0) if any_above(scores, next_top) else size
+        for lane in range(size - 1, lowest - 1, -1):
             if scores[lane] > next_top:
-                second, next_top = np.int64(pages.owners[page, lane]), scores[lane]
+                second, next_top = pages.owners[page, lane], scores[lane]
                 if next_top > top:
                     winner, second, top, next_top = second, winner, next_top, top
         worker.work[0] += 2 * len(probs) + 30
@@ -71,9 +72,9 @@ def node_lower(worker: Worker, node: int) -> float:
         positions, probs = belief_of(worker.graph, node)
         singles = worker.column[: len(probs)]
         for i in range(len(probs)):
-            singles[i] = probs[i] if probs[i] > 1e-18 else 0.0
+            singles[i] = probs[i] if probs[i] > NEGLIGIBLE else 0.0
         belief = positions, probs, singles
-        found = best_vector(worker, np.int64(record.block), np.int64(record.scored), belief)
+        found = best_vector(worker, record.block, record.scored, belief)
         if found[1] >= record.lower:
             record.vector, record.lower = found[0], found[1]
         record.scored = found[2]
@@ -86,8 +87,8 @@ def choice_lower(worker: Worker, node: int, action: int) -> float:
     edges, total = expand(worker, node, action), 0.0
     for edge in edges:
         if edge.scored < worker.vectors.pages.counts[edge.block]:
-            belief = successor(worker, node, action, np.int64(edge.branch))
-            found = best_vector(worker, np.int64(edge.block), np.int64(edge.scored), belief)
+            belief = successor(worker, node, action, edge.branch)
+            found = best_vector(worker, edge.block, edge.scored, belief)
             if found[1] >= edge.lower:
                 edge.vector, edge.lower = found[0], found[1]
             edge.scored = found[2]
@@ -104,7 +105,7 @@ def back_up(worker: Worker, node: int, favourite: int, every: bool) -> float:
     """
     graph, old = worker.graph, node_lower(worker, node)
     present = worker.vectors.records[graph.nodes[node].vector].action
-    q, best, value = graph.q[worker.dynamics.n_states + node], -1, old + _LEAST_GAIN * abs(old)
+    q, best, value = graph.q[worker.dynamics.n_states + node], -1, old + ROUNDING * abs(old)
     for k in range(len(q)):
         action = (favourite + k) % len(q)
         if (every or k == 0 or action == present) and q[action] > value:
@@ -125,18 +126,18 @@ def add_vector(worker: Worker, block: int, action: int, witness: int) -> int:
     """Room for a vector's values and children."""
     n_branches = len(branches_of(worker.dynamics, worker.blocks, block, action))
     size = len(members(worker.blocks, block))
-    vector = claim(worker.pools, np.int64(pools.VECTORS), np.int64(1))
+    vector = claim(worker.pools, pools.VECTORS, 1)
     record = worker.vectors.records[vector]
     record.block, record.action, record.witness = block, action, witness
-    record.values = claim(worker.pools, np.int64(pools.VALUES), size)
-    record.children = claim(worker.pools, np.int64(pools.CHILDREN), n_branches)
+    record.values = claim(worker.pools, pools.VALUES, size)
+    record.children = claim(worker.pools, pools.CHILDREN, n_branches)
     return vector
 
 
 @inner
 def plan(worker: Worker, node: int, action: int) -> int:
     """A new vector, not yet evaluated, whose children are the picks of an up-to-date choice."""
-    vectors, block = worker.vectors, np.int64(worker.graph.nodes[node].block)
+    vectors, block = worker.vectors, worker.graph.nodes[node].block
     vector = add_vector(worker, block, action, node)
     children = vectors.children[vectors.records[vector].children :]
     branches = branches_of(worker.dynamics, worker.blocks, block, action)
@@ -155,9 +156,10 @@ def plan(worker: Worker, node: int, action: int) -> int:
 def evaluate(worker: Worker, vector: int) -> tuple[float, float]:
     """Set a vector to its reward plus its children's values. Returns the largest fall and rise."""
     dynamics, blocks, vectors = worker.dynamics, worker.blocks, worker.vectors
-    record, moves, sensors = vectors.records[vector], dynamics.moves, dynamics.sensors
-    block, action, links = np.int64(record.block), np.int64(record.action), worker.by_signal
-    starts, sensed = moves.starts[moves.matrix[action]], sensors.starts[sensors.matrix[action]]
+    record = vectors.records[vector]
+    block, action, links = record.block, record.action, worker.by_signal
+    moves, sensors = dynamics.moves[action], dynamics.sensors[action]
+    starts, sensed = moves.starts, sensors.starts
     branches = branches_of(dynamics, blocks, block, action)
     for j in range(len(branches)):
         links[branches[j].signal, 0] = vectors.records[vectors.children[record.children + j]].values
@@ -192,7 +194,7 @@ def evaluate(worker: Worker, vector: int) -> tuple[float, float]:
 @inner
 def activate(worker: Worker, vector: int) -> None:
     """Let searches find a vector."""
-    vectors, block = worker.vectors, np.int64(worker.vectors.records[vector].block)
+    vectors, block = worker.vectors, worker.vectors.records[vector].block
     column = worker.column[: len(members(worker.blocks, block))]
     values = vectors.values[vectors.records[vector].values :]
     for i in range(len(column)):

@@ -1,33 +1,35 @@
 """How PBVI and Perseus collect beliefs. Neither keeps a duplicate."""
 
-import numpy as np
-
 from bayesbandit.solvers.backup import node_lower
-from bayesbandit.solvers.graph import add_node, expand, publish, successor, uniform
+from bayesbandit.solvers.graph import add_node, best_of, expand, publish, successor, uniform
+from bayesbandit.solvers.native.kernels import entry, inner
 from bayesbandit.solvers.native.lanes import overlap_rows
-from bayesbandit.solvers.native.structs import entry, inner
 from bayesbandit.solvers.state import Worker
 
 _DISTINCT = 2e-6  # in total variation
-_EXPLORATION = 0.2
+_EXPLORING = 0.4  # the share of episodes
+_STRAYING = 0.2  # the chance of leaving the policy at a step of the others
+_REPEATING = 0.7
 
 
 @entry
-def add_farthest(worker: Worker, first: int, last: int, work: int) -> int:
-    """From each node, simulate every action and keep the belief farthest from the set.
+def add_farthest(worker: Worker, every: bool, first: int, last: int, work: int) -> int:
+    """From each node, keep the successor farthest from the set. Returns the node that it got to.
 
-    Returns the node that it got to.
+    Tries one drawn signal after each action, or `every` signal.
     """
     end = worker.work[0] + work
     for node in range(first, last):
-        if worker.pools.full[0] or worker.work[0] >= end:
+        if worker.pools.pause[0] or worker.work[0] >= end:
             return node
         best_action, best_edge, farthest = -1, -1, _DISTINCT
-        for action in range(worker.dynamics.n_actions):
-            edge = _draw_edge(worker, node, action)
-            distance = _nearest(worker, node, action, edge)[1]
-            if distance > farthest:
-                best_action, best_edge, farthest = action, edge, distance
+        for action in range(worker.dynamics.n_actions * (worker.graph.nodes[node].corner < 0)):
+            drawn, choice = _draw_edge(worker, node, action), worker.graph.choices[node, action]
+            start = choice.first if every else drawn
+            for edge in range(start, start + (choice.size if every else 1)):
+                distance = _nearest(worker, node, action, edge)[1]
+                if distance > farthest:
+                    best_action, best_edge, farthest = action, edge, distance
         if best_action >= 0:
             _add_successor(worker, node, best_action, best_edge)
     return last
@@ -35,20 +37,25 @@ def add_farthest(worker: Worker, first: int, last: int, work: int) -> int:
 
 @entry
 def add_simulated(worker: Worker, n_starts: int, first: int, last: int, work: int) -> int:
-    """Keep the beliefs of simulated steps first:last, which mostly follow the present policy.
+    """Keep the beliefs of simulated steps first:last. Returns the step that it got to.
 
-    Returns the step that it got to.
+    Some episodes mostly follow the present policy. The others explore, and tend to repeat an
+    action, since it can take a long spell of looking or walking to find any reward.
     """
-    end, node = worker.work[0] + work, -1
+    graph, end, node, action, explores = worker.graph, worker.work[0] + work, -1, 0, False
     for step in range(first, last):
-        if worker.pools.full[0] or worker.work[0] >= end:
+        if worker.pools.pause[0] or worker.work[0] >= end:
             return step
-        if node < 0 or uniform(worker) > worker.dynamics.discount:
-            node = int(uniform(worker) * n_starts)
+        is_new = node < 0 or uniform(worker) > worker.dynamics.discount
+        if is_new:
+            node, explores = int(uniform(worker) * n_starts), uniform(worker) < _EXPLORING
         node_lower(worker, node)
-        action = np.int64(worker.vectors.records[worker.graph.nodes[node].vector].action)
-        if uniform(worker) < worker.tune[19]:
+        if not explores and uniform(worker) > _STRAYING:
+            action = worker.vectors.records[graph.nodes[node].vector].action
+        elif is_new or not explores or uniform(worker) > _REPEATING:
             action = int(uniform(worker) * worker.dynamics.n_actions)
+            if uniform(worker) < 0.5:
+                action = best_of(graph.q[worker.dynamics.n_states + node])
         edge = _draw_edge(worker, node, action)
         known, distance = _nearest(worker, node, action, edge)
         node = _add_successor(worker, node, action, edge) if distance > _DISTINCT else known
@@ -69,7 +76,7 @@ def _draw_edge(worker: Worker, node: int, action: int) -> int:
 def _nearest(worker: Worker, node: int, action: int, k: int) -> tuple[int, float]:
     """The node nearest to edge k's belief, and how far it is."""
     edge, pages, overlaps = worker.graph.edges[k], worker.graph.pages, worker.lanes[0]
-    positions, probs, _ = successor(worker, node, action, np.int64(edge.branch))
+    positions, probs, _ = successor(worker, node, action, edge.branch)
     belief, total = worker.singles[: len(probs)], 0.0
     for i in range(len(probs)):
         belief[i] = probs[i] / edge.mass
@@ -79,7 +86,7 @@ def _nearest(worker: Worker, node: int, action: int, k: int) -> tuple[int, float
         overlap_rows(pages.lines[pages.pages[page].line :], positions, belief, overlaps)
         for lane in range(pages.pages[page].size):
             if overlaps[lane] > most:
-                nearest, most = np.int64(pages.owners[page, lane]), overlaps[lane]
+                nearest, most = pages.owners[page, lane], overlaps[lane]
         worker.work[0] += 2 * len(probs) + 30
         page = pages.pages[page].older
     return nearest, total - most
@@ -88,7 +95,7 @@ def _nearest(worker: Worker, node: int, action: int, k: int) -> tuple[int, float
 @inner
 def _add_successor(worker: Worker, node: int, action: int, k: int) -> int:
     edge = worker.graph.edges[k]
-    positions, probs, _ = successor(worker, node, action, np.int64(edge.branch))
-    child = add_node(worker, np.int64(edge.block), positions, probs, 0.0)
+    positions, probs, _ = successor(worker, node, action, edge.branch)
+    child = add_node(worker, edge.block, positions, probs, 0.0)
     publish(worker, child)
     return child

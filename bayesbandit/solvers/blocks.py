@@ -16,8 +16,9 @@ from scipy import sparse
 from bayesbandit.models.arrays import Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.dynamics import Dynamics, Indices
+from bayesbandit.solvers.native.kernels import entry, inner, view
 from bayesbandit.solvers.native.lanes import LANES
-from bayesbandit.solvers.native.structs import Struct, entry, inner, view
+from bayesbandit.solvers.native.structs import Struct
 from bayesbandit.solvers.observed import known_classes
 
 # `start` is where a branch's successor goes among all those of its block and action.
@@ -130,13 +131,14 @@ def _list_branches(
     dynamics: Dynamics, blocks: Blocks, by_signal: bool, visited: Ints, branch_of: Ints
 ) -> int:
     """Fill in the branches. Returns `most_entries`, or -1 if there is no room for them."""
-    moves, sensors, branches = dynamics.moves, dynamics.sensors, blocks.branches
+    branches = blocks.branches
     count = most_entries = 0
     for pair in range(len(blocks.branch_starts) - 1):
         block, action, first = pair // dynamics.n_actions, pair % dynamics.n_actions, count
         if count + dynamics.n_signals > len(branches):
             return -1
-        starts, sensed = moves.starts[moves.matrix[action]], sensors.starts[sensors.matrix[action]]
+        moves, sensors = dynamics.moves[action], dynamics.sensors[action]
+        starts, sensed = moves.starts, sensors.starts
         for state in members(blocks, block):
             for reached in moves.columns[starts[state] : starts[state + 1]]:
                 if visited[reached] > pair:
@@ -172,7 +174,7 @@ def branches_of(dynamics: Dynamics, blocks: Blocks, block: int, action: int) -> 
 def position(blocks: Blocks, block: int, state: int) -> int:
     """Where `state` is among the members of `block`."""
     if blocks.home[state, 0] == block:
-        return np.int64(blocks.home[state, 1])  # type: ignore[return-value]
+        return blocks.home[state, 1]
     low, high = blocks.starts[block], blocks.starts[block + 1]
     while high - low > 1:
         middle = (low + high) >> 1

@@ -1,13 +1,12 @@
 """A model's tables in the form that kernels read."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.native.structs import Struct
 
@@ -16,26 +15,20 @@ Indices = NDArray[np.uint32]
 
 
 @dataclass
-class Matrices(Struct):
-    """A CSR matrix for each action. Action a's row pointers are `starts[matrix[a]]`."""
+class Matrix(Struct):
+    """A view of a CSR matrix."""
 
-    matrix: Ints
     starts: Indices
     columns: Indices
     probs: Floats
 
     @classmethod
-    def of(cls, matrices: Sequence[sparse.csr_array]) -> "Matrices":
-        distinct = list({id(matrix): matrix for matrix in matrices}.values())
-        position = {id(matrix): k for k, matrix in enumerate(distinct)}
-        starts = np.stack([matrix.indptr for matrix in distinct], dtype=np.uint32, casting="unsafe")
-        starts[1:] += np.cumsum(starts[:-1, -1:], axis=0, dtype=np.uint32)
-        return cls(
-            np.array([position[id(matrix)] for matrix in matrices], np.int64),
-            starts,
-            np.concatenate([m.indices for m in distinct], dtype=np.uint32, casting="unsafe"),
-            np.concatenate([matrix.data for matrix in distinct]),
+    def of(cls, matrix: sparse.csr_array) -> "Matrix":
+        starts, columns = (
+            np.ascontiguousarray(part, np.int32).view(np.uint32)
+            for part in (matrix.indptr, matrix.indices)
         )
+        return cls(starts, columns, np.ascontiguousarray(matrix.data))
 
 
 @dataclass
@@ -49,8 +42,8 @@ class Dynamics(Struct):
     floor: float
     ceiling: float
     rewards: Floats
-    moves: Matrices
-    sensors: Matrices
+    moves: tuple[Matrix, ...]
+    sensors: tuple[Matrix, ...]
 
     @classmethod
     def of(cls, model: TabularPOMDP) -> "Dynamics":
@@ -66,6 +59,6 @@ class Dynamics(Struct):
             float(model.rewards.min()) / (1 - model.discount),
             float(model.rewards.max()) / (1 - model.discount),
             np.ascontiguousarray(model.rewards),
-            Matrices.of(model.transitions),
-            Matrices.of(model.signals.matrices),
+            tuple(map(Matrix.of, model.transitions)),
+            tuple(map(Matrix.of, model.signals.matrices)),
         )

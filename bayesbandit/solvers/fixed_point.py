@@ -12,15 +12,18 @@ import numpy as np
 
 from bayesbandit.models.arrays import Floats
 
+GiveUp = Callable[[], bool]
 Sweep = Callable[[], tuple[float, float]]
 
 _PLAIN_SWEEPS = 24  # most problems need no more, and mixing copies the values
 _SWEEPS_PER_MIX = 4
 _MEMORY = 5
+_MAX_MIXED = 2_000_000  # values; mixing keeps a dozen copies
+_MAX_SWEEPS = 20_000
 
 
 def iterate(
-    sweep: Sweep, values: Floats, discount: float, tolerance: float, give_up: Callable[[], bool]
+    sweep: Sweep, values: Floats, discount: float, tolerance: float, give_up: GiveUp
 ) -> tuple[float, float]:
     """Sweep until both margins are within `tolerance`, or `give_up()` says so.
 
@@ -35,12 +38,14 @@ def iterate(
         fall, rise = sweep()
         count += 1
         change = max(fall, rise)
-        if change * horizon <= tolerance or give_up():
+        if change * horizon <= tolerance or count == _MAX_SWEEPS or give_up():
             return fall * horizon, rise * horizon
         if count < _PLAIN_SWEEPS or count % _SWEEPS_PER_MIX:
             continue
         if change <= 1e-14 * np.abs(flat).max():
             return fall * horizon, rise * horizon
+        if len(flat) > _MAX_MIXED:
+            continue
         if count > _PLAIN_SWEEPS:
             step = flat - before
             if steps and step @ step > steps[-1] @ steps[-1]:

@@ -6,8 +6,10 @@ from bayesbandit.models.arrays import Floats
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.blocks import branches_of, members, position
 from bayesbandit.solvers.dynamics import Indices
-from bayesbandit.solvers.native.structs import inner, view
-from bayesbandit.solvers.pages import Singles, add_column
+from bayesbandit.solvers.native.atomics import exchange
+from bayesbandit.solvers.native.kernels import inner, view
+from bayesbandit.solvers.native.lanes import LANES
+from bayesbandit.solvers.pages import NEGLIGIBLE, Singles, add_column
 from bayesbandit.solvers.pools import claim
 from bayesbandit.solvers.state import Graph, Records, Worker
 
@@ -28,11 +30,11 @@ def add_node(worker: Worker, block: int, positions: Indices, probs: Floats, leas
         if prob > least:
             size += 1
             total += prob
-    node = claim(worker.pools, np.int64(pools.NODES), np.int64(1))
+    node = claim(worker.pools, pools.NODES, 1)
     record = graph.nodes[node]
-    record.start, record.size = claim(worker.pools, np.int64(pools.ENTRIES), size), size
+    record.start, record.size = claim(worker.pools, pools.ENTRIES, size), size
     record.block, record.corner, record.vector, record.scored = block, -1, -1, 0
-    record.lower, record.visits = -np.inf, 0
+    record.lower, record.visits, record.costs = -np.inf, 0, -1
     q = graph.q[dynamics.n_states + node]
     for action in range(len(q)):
         graph.choices[node, action].first, graph.choices[node, action].bounded = -1, 0
@@ -52,15 +54,40 @@ def add_node(worker: Worker, block: int, positions: Indices, probs: Floats, leas
 
 @inner
 def publish(worker: Worker, node: int) -> None:
-    """Offer a node as a point to interpolate between."""
-    block = np.int64(worker.graph.nodes[node].block)
-    column = worker.column[: len(members(worker.blocks, block))]
-    for i in range(len(column)):
+    """Offer a node as a point to interpolate between: its belief, then its cost for each action."""
+    graph, block = worker.graph, worker.graph.nodes[node].block
+    size, n_actions = len(members(worker.blocks, block)), worker.dynamics.n_actions
+    column = worker.column[: size + n_actions]
+    for i in range(size):
         column[i] = 0.0
-    positions, probs = belief_of(worker.graph, node)
+    positions, probs = belief_of(graph, node)
     for i in range(len(probs)):
-        column[positions[i]] = probs[i] if probs[i] > 1e-18 else 0.0  # subnormals are slow
-    add_column(worker.graph.pages, block, node, column)
+        column[positions[i]] = probs[i] if probs[i] > NEGLIGIBLE else 0.0
+    for action in range(n_actions):
+        column[size + action] = cost(worker, worker.dynamics.n_states + node, action) - graph.centre
+    graph.nodes[node].costs = add_column(graph.pages, block, node, column) + size * LANES
+
+
+@inner
+def cost(worker: Worker, row: int, action: int) -> float:
+    """What a mixture pays for a row, when `action` is its best so far.
+
+    That action's bound alone would only let another action become the best.
+    """
+    return (worker.graph.q[row, action] + worker.graph.upper[row]) / 2
+
+
+@inner
+def corner_node(worker: Worker, block: int, state: int) -> int:
+    """The node that is certain of a state, made if need be. It updates that state's row."""
+    graph = worker.graph
+    if graph.corners[state] < 0:
+        positions, probs = worker.successors.reached[:1], worker.dense[:1]
+        positions[0], probs[0] = position(worker.blocks, block, state), 1.0
+        node = add_node(worker, block, positions, probs, 0.0)
+        graph.nodes[node].corner = state
+        exchange(graph.corners, state, node)
+    return graph.corners[state]
 
 
 @inner
@@ -70,9 +97,10 @@ def predict(worker: Worker, node: int, action: int) -> None:
     if out.choice[0] == node * dynamics.n_actions + action:
         return
     out.choice[0] = node * dynamics.n_actions + action
-    block = np.int64(worker.graph.nodes[node].block)
-    moves, sensors, states = dynamics.moves, dynamics.sensors, members(blocks, block)
-    starts, sensed = moves.starts[moves.matrix[action]], sensors.starts[sensors.matrix[action]]
+    block = worker.graph.nodes[node].block
+    states = members(blocks, block)
+    moves, sensors = dynamics.moves[action], dynamics.sensors[action]
+    starts, sensed = moves.starts, sensors.starts
     positions, probs = belief_of(worker.graph, node)
     count = work = 0
     for i in range(len(probs)):
@@ -92,9 +120,9 @@ def predict(worker: Worker, node: int, action: int) -> None:
         home, place = blocks.home[reached, 0], blocks.home[reached, 1]
         for k in range(sensed[reached], sensed[reached + 1]):
             j, prob = out.branch_of[sensors.columns[k]], mass * sensors.probs[k]
-            end, target = np.uint64(out.ends[j]), np.int64(branches[j].target)
+            end, target = np.uint64(out.ends[j]), branches[j].target
             out.positions[end] = place if target == home else position(blocks, target, reached)
-            out.probs[end], out.singles[end] = prob, prob if prob > 1e-18 else 0.0
+            out.probs[end], out.singles[end] = prob, prob if prob > NEGLIGIBLE else 0.0
             out.ends[j] += 1
         work += 2 * (sensed[reached + 1] - sensed[reached])
     worker.work[0] += 3 * work + 50
@@ -104,7 +132,7 @@ def predict(worker: Worker, node: int, action: int) -> None:
 def successor(worker: Worker, node: int, action: int, j: int) -> tuple[Indices, Floats, Singles]:
     """The unnormalised belief after branch j, valid until another choice is predicted."""
     predict(worker, node, action)
-    out, block = worker.successors, np.int64(worker.graph.nodes[node].block)
+    out, block = worker.successors, worker.graph.nodes[node].block
     start, end = branches_of(worker.dynamics, worker.blocks, block, action)[j].start, out.ends[j]
     return out.positions[start:end], out.probs[start:end], out.singles[start:end]
 
@@ -115,12 +143,12 @@ def expand(worker: Worker, node: int, action: int) -> Records:
     graph, choice = worker.graph, worker.graph.choices[node, action]
     if choice.first < 0:
         predict(worker, node, action)
-        out, block = worker.successors, np.int64(graph.nodes[node].block)
+        out, block = worker.successors, graph.nodes[node].block
         branches = branches_of(worker.dynamics, worker.blocks, block, action)
         size = 0
         for j in range(len(branches)):
             size += out.ends[j] > branches[j].start
-        k = first = claim(worker.pools, np.int64(pools.EDGES), size)
+        k = first = claim(worker.pools, pools.EDGES, size)
         for j in range(len(branches)):
             if out.ends[j] > branches[j].start:
                 edge, mass = graph.edges[k], 0.0

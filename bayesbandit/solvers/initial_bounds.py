@@ -9,17 +9,16 @@ transition and an observation once per action. They are true bounds however earl
 """
 
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.dynamics import Dynamics
-from bayesbandit.solvers.fixed_point import iterate
-from bayesbandit.solvers.native.structs import entry, inner
+from bayesbandit.solvers.fixed_point import GiveUp, iterate
+from bayesbandit.solvers.native.kernels import entry, inner
 
-GiveUp = Callable[[], bool]
+_CHUNK = 512  # states
 
 
 def blind_bound(model: TabularPOMDP, tolerance: float = 1e-6) -> Floats:
@@ -41,23 +40,28 @@ def fast_informed_bound(model: TabularPOMDP, tolerance: float = 1e-6) -> Floats:
 def blind(dynamics: Dynamics, action: int, tolerance: float, give_up: GiveUp) -> Floats:
     """[S]"""
     values, margin, _ = _state_values(dynamics, action, action + 1, tolerance, give_up)
-    return np.maximum(values - margin, dynamics.floor)
+    return np.fmax(values - margin, dynamics.floor)
 
 
 def qmdp(dynamics: Dynamics, tolerance: float, give_up: GiveUp) -> Floats:
     """[S, A]"""
     values, _, margin = _state_values(dynamics, 0, dynamics.n_actions, tolerance, give_up)
     q = np.empty((dynamics.n_states, dynamics.n_actions))
-    _look_ahead(dynamics, np.minimum(values + margin, dynamics.ceiling), q)
+    _look_ahead(dynamics, np.fmin(values + margin, dynamics.ceiling), q)
     return q
 
 
-def informed(dynamics: Dynamics, tolerance: float, give_up: GiveUp) -> Floats:
-    """[S, A]"""
+def informed(dynamics: Dynamics, tolerance: float, give_up: GiveUp, work: float = np.inf) -> Floats:
+    """[S, A], in about so many multiplications beyond QMDP's."""
     q = qmdp(dynamics, tolerance, give_up)
-    if len(dynamics.moves.probs) == len(dynamics.moves.starts) * dynamics.n_states:
+    if all(len(moves.probs) == dynamics.n_states for moves in dynamics.moves):
         return q  # with certain moves, the last state gives away this one
-    tighter = q.copy()
+    pairs = zip(dynamics.moves, dynamics.sensors, strict=True)
+    sweeps = work * dynamics.n_states / sum(len(m.probs) * len(s.probs) for m, s in pairs)
+    sweeps /= dynamics.n_actions + 4
+    if sweeps < 2 or give_up():
+        return q
+    tighter, count = q.copy(), itertools.count(1)
     sums = np.zeros((dynamics.n_signals, dynamics.n_actions))
     marks = np.zeros((2, dynamics.n_signals), np.int64)
     _, margin = iterate(
@@ -65,9 +69,9 @@ def informed(dynamics: Dynamics, tolerance: float, give_up: GiveUp) -> Floats:
         tighter,
         dynamics.discount,
         tolerance,
-        give_up,
+        lambda: next(count) >= sweeps or give_up(),
     )
-    return np.minimum(q, tighter + margin)
+    return np.fmin(q, tighter + margin)
 
 
 def _state_values(
@@ -75,9 +79,10 @@ def _state_values(
 ) -> tuple[Floats, float, float]:
     """The optimal values, given the state and the actions first:last, and their two margins."""
     values = np.zeros(dynamics.n_states)
+    best = np.empty(min(1 + dynamics.n_states // _CHUNK, _CHUNK))
     backwards = itertools.cycle([True, False])
     margins = iterate(
-        lambda: _state_sweep(dynamics, values, first, last, next(backwards)),
+        lambda: _state_sweep(dynamics, values, first, last, next(backwards), best),
         values,
         dynamics.discount,
         tolerance,
@@ -88,39 +93,42 @@ def _state_values(
 
 @entry
 def _state_sweep(
-    dynamics: Dynamics, values: Floats, first: int, last: int, backwards: bool
+    dynamics: Dynamics, values: Floats, first: int, last: int, backwards: bool, best: Floats
 ) -> tuple[float, float]:
-    moves, discount = dynamics.moves, dynamics.discount
+    """Updates `len(best)` states at a time, an action at a time, to read each table in order."""
     fall = rise = 0.0
-    for i in range(dynamics.n_states):
-        state = np.uint32(dynamics.n_states - 1 - i if backwards else i)
-        best = -np.inf
-        for action in range(np.uint32(first), np.uint32(last)):
-            starts = moves.starts[moves.matrix[action]]
-            onward = stay = 0.0
-            for k in range(starts[state], starts[state + 1]):
-                if moves.columns[k] == state:
-                    stay = moves.probs[k]
-                else:
-                    onward += moves.probs[k] * values[moves.columns[k]]
-            # Solving for the loop onto the state itself saves the many sweeps that it would take.
-            value = (dynamics.rewards[action, state] + discount * onward) / (1 - discount * stay)
-            best = max(best, value)
-        fall, rise = max(fall, values[state] - best), max(rise, best - values[state])
-        values[state] = best
+    size, discount = len(best), dynamics.discount
+    for done in range(0, dynamics.n_states, size):
+        count = min(size, dynamics.n_states - done)
+        start = dynamics.n_states - done - count if backwards else done
+        for action in range(first, last):
+            moves, rewards = dynamics.moves[action], dynamics.rewards[action]
+            for i in range(count):
+                state, onward, stay = np.uint32(start + i), 0.0, 0.0
+                for k in range(moves.starts[state], moves.starts[state + 1]):
+                    if moves.columns[k] == state:
+                        stay = moves.probs[k]
+                    else:
+                        onward += moves.probs[k] * values[moves.columns[k]]
+                # Solving for the loop onto the state itself saves the sweeps that it would take.
+                value = (rewards[state] + discount * onward) / (1 - discount * stay)
+                best[i] = value if action == first else max(best[i], value)
+        for i in range(count):
+            change, values[start + i] = best[i] - values[start + i], best[i]
+            fall, rise = max(fall, -change), max(rise, change)
     return fall, rise
 
 
 @entry
 def _look_ahead(dynamics: Dynamics, values: Floats, q: Floats) -> None:
-    moves = dynamics.moves
-    for state in range(dynamics.n_states):
+    for start in range(0, dynamics.n_states, _CHUNK):
         for action in range(dynamics.n_actions):
-            starts = moves.starts[moves.matrix[action]]
-            onward = 0.0
-            for k in range(starts[state], starts[state + 1]):
-                onward += moves.probs[k] * values[moves.columns[k]]
-            q[state, action] = dynamics.rewards[action, state] + dynamics.discount * onward
+            moves = dynamics.moves[action]
+            for state in range(start, min(start + _CHUNK, dynamics.n_states)):
+                onward = 0.0
+                for k in range(moves.starts[state], moves.starts[state + 1]):
+                    onward += moves.probs[k] * values[moves.columns[k]]
+                q[state, action] = dynamics.rewards[action, state] + dynamics.discount * onward
 
 
 @entry
@@ -142,8 +150,8 @@ def _informed_onward(
     dynamics: Dynamics, q: Floats, sums: Floats, marks: Ints, state: int, action: int
 ) -> float:
     """The sum over signals of the best next action's value. Leaves `sums` and `marks[0]` zero."""
-    moves, sensors = dynamics.moves, dynamics.sensors
-    starts, sensed = moves.starts[moves.matrix[action]], sensors.starts[sensors.matrix[action]]
+    moves, sensors = dynamics.moves[action], dynamics.sensors[action]
+    starts, sensed = moves.starts, sensors.starts
     is_listed, listed, count = marks[0], marks[1], 0
     for k in range(starts[state], starts[state + 1]):
         reached = moves.columns[k]

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral, Real
 from typing import Any
@@ -13,6 +14,10 @@ from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers import sampled
 from bayesbandit.solvers.anytime import Run
+from bayesbandit.solvers.extraction import extract_policy
+from bayesbandit.solvers.point_based import point_based
+from bayesbandit.solvers.sarsop import sarsop
+from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.solution import Solution, sparse_belief
 
 METHODS = ("sarsop", "pbvi", "perseus", "exact")
@@ -34,7 +39,7 @@ def solve(
     horizon: int | None = None,
     progress: bool | None = None,
 ) -> Solution:
-    """Bound the optimal value of a `POMDP` or `TabularPOMDP`, and find a policy that earns the lower.
+    """Bound the optimal value of a `POMDP` or `TabularPOMDP`; the policy earns the lower bound.
 
     method        "sarsop" (the default), "pbvi", "perseus" or "exact" (the default with `horizon`).
     precision     Stop once the bounds at the start are this close.
@@ -57,6 +62,8 @@ def solve(
     _check_counts(threads=threads, trials=trials, horizon=horizon)
     if threads > _MAX_THREADS:
         raise ValueError(f"threads must be at most {_MAX_THREADS}, not {threads}")
+    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
+        raise ValueError(f"seed must be a whole number, 0 or more, or None, not {seed!r}")
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     try:
@@ -90,17 +97,13 @@ def _solve_point_based(
     trials: int | None,
     beliefs: sparse.csr_array | None,
 ) -> Solution:
-    from bayesbandit.solvers.point_based import point_based
-    from bayesbandit.solvers.sarsop import sarsop
-    from bayesbandit.solvers.search import Search
-
     with ThreadPoolExecutor(max(threads - 1, 1)) as helpers:
         search = Search(table, run, seed, helpers, threads, beliefs)
         if run.method == "sarsop":
             sarsop(search, trials)
         else:
             point_based(search, trials, beliefs is None, seed)
-        return run.solution(table, (search.policy(),))
+        return run.solution(table, (extract_policy(search),))
 
 
 def _table(model: Any) -> TabularPOMDP:
@@ -117,6 +120,8 @@ def _table(model: Any) -> TabularPOMDP:
 
 
 def _belief_matrix(beliefs: Any, table: TabularPOMDP) -> sparse.csr_array:
+    if not isinstance(beliefs, Iterable):
+        raise ValueError(f"beliefs must be a list of beliefs, not a {type(beliefs).__name__}")
     rows = [sparse_belief(belief, table) for belief in beliefs]
     if not rows:
         raise ValueError("beliefs is empty: give at least one, or leave it out")
@@ -124,6 +129,7 @@ def _belief_matrix(beliefs: Any, table: TabularPOMDP) -> sparse.csr_array:
     parts = np.concatenate(probs), np.concatenate(states), np.cumsum([0, *map(len, states)])
     matrix = sparse.csr_array(parts, (len(rows), table.n_states))
     matrix.eliminate_zeros()
+    matrix.sort_indices()
     return matrix
 
 

@@ -13,7 +13,8 @@ from scipy import sparse
 
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers.dynamics import Dynamics
-from bayesbandit.solvers.native.structs import Struct, entry, inner
+from bayesbandit.solvers.native.kernels import entry, inner
+from bayesbandit.solvers.native.structs import Struct
 
 _MAX_PASSES = 8
 
@@ -74,9 +75,9 @@ def _close(dynamics: Dynamics, classes: _Classes, rows: Ints, states: Ints) -> b
 
 @inner
 def _join_successors(dynamics: Dynamics, classes: _Classes, states: Ints) -> None:
-    moves, sensors = dynamics.moves, dynamics.sensors
     for action in range(dynamics.n_actions):
-        starts, sensed = moves.starts[moves.matrix[action]], sensors.starts[sensors.matrix[action]]
+        moves, sensors = dynamics.moves[action], dynamics.sensors[action]
+        starts, sensed = moves.starts, sensors.starts
         classes.stamp[-1] += 1
         now = classes.stamp[-1]
         for state in states:

@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers.blocks import Blocks
 from bayesbandit.solvers.native.atomics import exchange, lock
+from bayesbandit.solvers.native.kernels import inner
 from bayesbandit.solvers.native.lanes import LANES
-from bayesbandit.solvers.native.structs import Struct, inner
+from bayesbandit.solvers.native.structs import Struct
 from bayesbandit.solvers.pools import Pools, claim
 
 Singles = NDArray[np.float32]
+
+NEGLIGIBLE = 1e-18  # smaller probabilities are copied as 0, since subnormal products are slow
 
 # `before` counts the columns in the block's older pages.
 PAGE = np.dtype([("line", "i8"), ("older", "i4"), ("before", "i4"), ("size", "i8")], align=True)
@@ -37,11 +40,11 @@ class Pages(Struct):
     locks: Ints
 
     @classmethod
-    def empty(cls, pools: Pools, pool: int, blocks: Blocks, threads: int) -> "Pages":
+    def empty(cls, pools: Pools, pool: int, blocks: Blocks, height: int, threads: int) -> "Pages":
         arrays = np.empty(0, PAGE), np.empty((0, LANES), np.uint32), np.empty((0, LANES), "f4")
         pages = cls(pools, pool, *arrays, *np.zeros((3, len(blocks)), np.int64))
         pools.register(pool, 2 * threads, pages, "pages", "owners")
-        pools.register(pool + 1, 2 * threads * blocks.largest, pages, "lines")
+        pools.register(pool + 1, 2 * threads * height, pages, "lines")
         pages.clear()
         return pages
 
@@ -51,8 +54,8 @@ class Pages(Struct):
 
 
 @inner
-def add_column(pages: Pages, block: int, owner: int, column: Singles) -> None:
-    """Other threads may read meanwhile: they see the column only once it is whole."""
+def add_column(pages: Pages, block: int, owner: int, column: Singles) -> int:
+    """Returns line * LANES + lane of its first entry. Other threads see it once it is whole."""
     lock(pages.locks, block)
     page, lane = pages.newest[block], pages.counts[block] % LANES
     if lane == 0:
@@ -72,3 +75,4 @@ def add_column(pages: Pages, block: int, owner: int, column: Singles) -> None:
     pages.pages[page].size += 1
     pages.counts[block] += 1
     exchange(pages.locks, block, 0)
+    return pages.pages[page].line * LANES + lane

@@ -8,119 +8,124 @@ farthest from it, and Perseus simulates. The same beliefs tighten the upper boun
 
 import functools
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
 from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.solvers import pools
 from bayesbandit.solvers.backup import back_up, node_lower
 from bayesbandit.solvers.belief_sets import add_farthest, add_simulated
-from bayesbandit.solvers.native.structs import entry
-from bayesbandit.solvers.search import SLICE, Search
+from bayesbandit.solvers.blocks import members
+from bayesbandit.solvers.crew import SLICE
+from bayesbandit.solvers.graph import corner_node
+from bayesbandit.solvers.native.kernels import entry
+from bayesbandit.solvers.policy_iteration import improve_policy
+from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker
 from bayesbandit.solvers.upper import settle
+from bayesbandit.solvers.value_iteration import solve_upper, sweep_upper
 
 _ROUNDS_PER_SET = 3
-_PATIENCE = 6  # failed attempts to grow the set, after which it counts as complete
 _LEAST_WORK = 2_000_000
-_UPPER_SHARE = 0.1  # of the work, while the lower bound still moves
+_UPPER_SHARE = 0.15  # of a round's work
+_SLOW = 1e-3  # a round that gains less of the gap leaves more work to the upper bound
 _FEWEST_STEPS = 200
 
 
 def point_based(search: Search, rounds: int | None, may_grow: bool, seed: int | None) -> None:
-    run, rng = search.run, np.random.default_rng(seed)
-    failures = 0 if may_grow else _PATIENCE
-    tolerance = max(0.1 * run.precision * (1 - search.dynamics.discount), 1e-12 * abs(run.upper))
-    last_growth = 0
+    run, rng, last_growth = search.run, np.random.default_rng(seed), 0
+    step_precision = 0.1 * run.precision * (1 - search.model.discount)
+    tolerance = max(step_precision, 1e-12 * max(abs(run.lower), abs(run.upper)))
     for count in itertools.count(1):
         began = search.work
         gain = _round(search, rng, tolerance)
         if search.should_stop():
             return
         work = max(search.work - began, _LEAST_WORK)
-        search.improve_policy(work)
-        is_settled = gain <= tolerance
-        fall = _bound(search, work if is_settled else int(_UPPER_SHARE * work))
+        improve_policy(search, work)
+        fall = _bound(search, 4 * work if gain < _SLOW * run.gap else int(_UPPER_SHARE * work))
         if search.should_stop():
             return
         if count == rounds:
-            run.stopped = "trial limit"
-        elif failures >= _PATIENCE:
-            run.stopped = run.stopped or "converged" * (is_settled and fall <= tolerance)
-        elif is_settled or count - last_growth >= search.workers[0].tune[20]:
-            failures, last_growth = 0 if _grow(search) else failures + 1, count
-        if run.stopped:
-            return
+            run.stop("trial limit")
+        elif not may_grow and max(gain, fall) <= tolerance:
+            run.stop("converged")
+        elif may_grow and (gain <= tolerance or count - last_growth >= _ROUNDS_PER_SET):
+            may_grow, last_growth = _grow(search), count
 
 
 def _round(search: Search, rng: np.random.Generator, tolerance: float) -> float:
     """Returns the largest gain at any belief."""
     search.score_nodes()
-    before = search.nodes["lower"].copy()
+    before, order = search.nodes["lower"].copy(), np.flatnonzero(search.nodes["corner"] < 0)
     if search.run.method == "perseus":
-        order, enough = rng.permutation(len(before)), before + tolerance
+        mixed, enough = rng.permutation(order), before + tolerance
     else:
         # Later beliefs follow earlier ones, so this order carries values towards the start.
-        order, enough = np.arange(len(before))[::-1].copy(), np.full(len(before), np.inf)
-    _share_out(search, order, lambda worker, nodes: _back_up_all(worker, nodes, enough, SLICE))
-    return float((search.nodes["lower"] - before).max())
+        mixed, enough = order[::-1], np.full(len(before), np.inf)
+    search.share_out(mixed, lambda worker, nodes: _back_up_all(worker, nodes, enough))
+    return float((search.nodes["lower"] - before)[order].max())
 
 
 def _bound(search: Search, work: int) -> float:
     """Back up the upper bound, for about so much work. Returns the largest fall if it finished."""
+    # Where there are as many points as states, edges lean on the states: back those up too.
+    sizes = np.diff(search.blocks.starts)
+    crowded = np.flatnonzero(search.graph.pages.counts >= sizes)
+    search.pools.reserve(pools.NODES, sizes[crowded].sum())
+    search.pools.reserve(pools.ENTRIES, sizes[crowded].sum())
+    _add_corners(search.crew.lead, crowded)
     rows = slice(search.model.n_states, search.model.n_states + len(search.nodes))
-    before, end = search.graph.upper[rows].copy(), search.work + work
-    # The beliefs that have waited longest go first.
-    order = np.argsort(search.nodes["visits"], kind="stable")
-    task = functools.partial(_settle_all, work=min(work, SLICE), gap=search.run.gap)
-    finished = _share_out(search, order, task, end)
-    search.sweep_upper(work)
+    before, end, gap = search.graph.upper[rows].copy(), search.work + work, search.run.gap
+    # The beliefs that have waited longest go first, and before them the states.
+    order = np.lexsort([search.nodes["visits"], search.nodes["corner"] < 0])
+    finished = search.share_out(order, lambda w, nodes: _settle_all(w, nodes, work, gap), end)
+    if not sweep_upper(search, work) and finished:
+        solve_upper(search, work)
     return float((before - search.graph.upper[rows]).max()) if finished else np.inf
 
 
-def _share_out(
-    search: Search, nodes: Ints, task: Callable[[Worker, Ints], int], end: float = np.inf
-) -> bool:
-    """Run a kernel that returns how many of its nodes it did, until all are done or time is up."""
-    threads = len(search.workers)
-    parts = [nodes[k::threads].astype(np.int64) for k in range(threads)]
-    while any(map(len, parts)):
-        if search.should_stop() or search.work >= end:
-            return False
-        done = search.in_parallel(lambda worker, k: task(worker, parts[k]))
-        parts[:] = [part[count:] for part, count in zip(parts, done, strict=True)]
-    return True
-
-
 def _grow(search: Search) -> bool:
-    before, worker = len(search.nodes), search.workers[0]
+    """Add beliefs. Returns False only if no belief of the set has a successor outside it."""
+    before, worker = len(search.nodes), search.crew.lead
     if search.run.method == "perseus":
-        grow, last = functools.partial(add_simulated, worker, len(search.chances)), _FEWEST_STEPS
+        simulate = functools.partial(add_simulated, worker, len(search.chances))
+        usual = simulate, max(before, _FEWEST_STEPS)
     else:
-        grow, last = functools.partial(add_farthest, worker), 0
-    done, last = 0, max(last, before)
-    while done < last and not search.should_stop():
-        done = grow(done, last, SLICE)
-    return len(search.nodes) > before
+        usual = functools.partial(add_farthest, worker, False), before
+    for grow, last in usual, (functools.partial(add_farthest, worker, True), before):
+        done = 0
+        while done < last and not search.should_stop():
+            done = grow(done, last, SLICE)
+        if len(search.nodes) > before:
+            return True
+    return False
 
 
 @entry
-def _back_up_all(worker: Worker, nodes: Ints, enough: Floats, work: int) -> int:
-    end = worker.work[0] + work
+def _back_up_all(worker: Worker, nodes: Ints, enough: Floats) -> int:
+    end = worker.work[0] + SLICE
     for k in range(len(nodes)):
-        if worker.pools.full[0] or worker.work[0] >= end:
+        if worker.pools.pause[0] or worker.work[0] >= end:
             return k
         if node_lower(worker, nodes[k]) <= enough[nodes[k]]:
-            back_up(worker, nodes[k], np.int64(0), np.bool_(True))
+            back_up(worker, nodes[k], 0, True)
     return len(nodes)
 
 
 @entry
 def _settle_all(worker: Worker, nodes: Ints, work: int, gap: float) -> int:
-    end, worker.tune[31] = worker.work[0] + work, gap
+    end, worker.trial[0].gap = worker.work[0] + min(work, SLICE), gap
     for k in range(len(nodes)):
-        if worker.pools.full[0] or worker.work[0] >= end:
+        if worker.pools.pause[0] or worker.work[0] >= end:
             return k
         settle(worker, nodes[k], 1.0)
         worker.graph.nodes[nodes[k]].visits += 1
     return len(nodes)
+
+
+@entry
+def _add_corners(worker: Worker, blocks: Ints) -> None:
+    for block in blocks:
+        for state in members(worker.blocks, block):
+            corner_node(worker, block, state)

@@ -1,9 +1,10 @@
 """Arrays that kernels fill from the front, and that Python enlarges between calls.
 
 A kernel claims entries with one atomic addition. Each pool keeps enough headroom for every thread
-to finish its step, and a claim that eats into it raises the `full` flag, which ends the call.
+to finish its step, and a claim that eats into it raises the `pause` flag, which ends the call.
 """
 
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +12,21 @@ import numpy as np
 
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers.native.atomics import fetch_add
-from bayesbandit.solvers.native.structs import Struct, inner
+from bayesbandit.solvers.native.kernels import inner
+from bayesbandit.solvers.native.structs import Struct
 
 NODES, ENTRIES, EDGES, TERMS, RESTS, VECTORS, VALUES, CHILDREN = range(8)
 POINT_PAGES, POINT_LINES, VECTOR_PAGES, VECTOR_LINES = range(8, 12)
 _POOLS = 12
 
-_FIRST_BYTES = 1 << 24  # costs nothing until it is written
+_FIRST_BYTES = 1 << 21  # NumPy gives larger arrays huge pages, which are slow to touch
 
 
 @dataclass
 class Pools(Struct):
     used: Ints
     limits: Ints
-    full: Ints
+    pause: Ints
 
     @classmethod
     def empty(cls) -> "Pools":
@@ -38,7 +40,12 @@ class Pools(Struct):
         """`pool` counts the rows of these arrays, after the rows that they already have."""
         arrays = {field: getattr(owner, field) for field in fields}
         row_bytes = sum(a.itemsize * int(np.prod(a.shape[1:])) for a in arrays.values())
-        self._members[pool] = headroom, owner, {f: len(a) for f, a in arrays.items()}, row_bytes
+        self._members[pool] = (
+            headroom,
+            weakref.proxy(owner),
+            {f: len(a) for f, a in arrays.items()},
+            row_bytes,
+        )
         self.reserve(pool, _FIRST_BYTES // row_bytes)
 
     def reserve(self, pool: int, extra: int = 1) -> None:
@@ -55,10 +62,10 @@ class Pools(Struct):
             setattr(owner, field, new)
 
     def make_room(self) -> None:
-        if self.full[0]:
+        if self.pause[0]:
             for pool in self._members:
                 self.reserve(pool)
-            self.full[0] = 0
+            self.pause[0] = 0
 
     def bytes(self) -> int:
         """What is in use, and what enlarging the largest pool would add for a moment."""
@@ -71,5 +78,5 @@ def claim(pools: Pools, pool: int, count: int) -> int:
     """The first of `count` new rows."""
     first = fetch_add(pools.used, pool, count)
     if first + count >= pools.limits[pool]:
-        pools.full[0] = 1
+        pools.pause[0] = 1
     return first

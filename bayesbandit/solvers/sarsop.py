@@ -1,41 +1,75 @@
 """The default solver: the trials of `trials.py`, with value and policy iteration in between.
 
-Upkeep comes after every fixed fraction of the work so far, so it takes a fixed share of the time.
-Work is counted and never timed, so one thread repeats exactly.
+Each round of trials is a fixed fraction of the work so far, so upkeep takes a fixed share of the
+time. Work is counted and never timed, so one thread repeats exactly.
 """
 
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from bayesbandit.solvers.search import SLICE, Search
+import numpy as np
+
+from bayesbandit.solvers.crew import SLICE
+from bayesbandit.solvers.policy_iteration import improve_policy
+from bayesbandit.solvers.pruning import prune
+from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.trials import run_trials
+from bayesbandit.solvers.value_iteration import solve_upper, sweep_upper
 
 _FIRST_ROUND = 200_000
+_ROUND = 0.4  # of the work so far
+_SWEEPS = 0.15  # of a round's work
+_LEAST_SHARE, _MOST_SHARE = 0.25, 4.0  # of a round's work, for a chore
+_OVERDRAFT = 4  # the rounds that a chore may spend ahead
 
 
 def sarsop(search: Search, trials: int | None) -> None:
     run, left = search.run, sys.maxsize if trials is None else trials
-    tune = search.workers[0].tune
+    lower, upper = _Chore(improve_policy), _Chore(solve_upper)
     while not search.should_stop():
-        work = max(_FIRST_ROUND, int(search.work * tune[11]))
-        end = search.work + work
+        work = max(_FIRST_ROUND, int(_ROUND * search.work))
+        end, gap = search.work + work, run.gap
         while search.work < end and left > 0 and not search.should_stop():
-            left -= _run_slice(search, min(end - search.work, work // 4, SLICE), left)
-        if left <= 0:
-            run.stopped = run.stopped or "trial limit"
-        search.sweep_upper(int(work * tune[10]))
-        if not search.should_stop():
-            if tune[18] > 0:
-                search.improve_policy(int(work * tune[18]))
-            else:
-                search.prune()
+            left -= _run_slice(search, min(work // 4, SLICE), left)
+        if left <= 0 and not search.should_stop():
+            run.stop("trial limit")
+        rate = (gap - run.gap) / work
+        if not sweep_upper(search, int(_SWEEPS * work)):
+            upper.consider(search, work, rate)
+        if not lower.consider(search, work, rate) and not run.stopped:
+            prune(search)
 
 
 def _run_slice(search: Search, work: int, trials: int) -> int:
-    threads, precision = len(search.workers), search.run.precision
-    return sum(
-        search.in_parallel(
-            lambda worker, k: run_trials(
-                worker, search.chances, 0.999 * precision, work, (trials + k) // threads
-            )
+    lower, upper = search.start_bounds()
+    shares, threads = np.cumsum(np.maximum(upper - lower, 0)), len(search.crew)
+    precision = 0.999 * search.run.precision
+    done = search.crew.each(
+        lambda worker, k: run_trials(
+            worker, shares, precision, work, trials // threads + (k < trials % threads)
         )
     )
+    return sum(done)
+
+
+@dataclass
+class _Chore:
+    """A costly step, whose share of the work rises while it narrows the gap about as trials do."""
+
+    step: Callable[[Search, int], None]
+    share: float = 1.0
+    credit: float = 0.0
+
+    def consider(self, search: Search, work: int, trials_rate: float) -> bool:
+        """Earn a share of `work`, and take the step once the last one is paid for."""
+        self.credit = min(self.credit, 0) + self.share * work
+        if self.credit < 0 or search.should_stop():
+            return False
+        began, gap = search.work, search.run.gap
+        self.step(search, int(_OVERDRAFT * self.share * work))
+        search.record()
+        self.credit -= search.work - began
+        pays = 2 * (gap - search.run.gap) > trials_rate * (search.work - began)
+        self.share = min(2 * self.share, _MOST_SHARE) if pays else max(self.share / 2, _LEAST_SHARE)
+        return True

@@ -1,33 +1,34 @@
-"""The bounds that PBVI, Perseus and SARSOP improve, with the upkeep that they share."""
+"""The state that PBVI, Perseus and SARSOP improve: blocks, a graph of beliefs, and vectors."""
 
-import itertools
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
-from bayesbandit.solvers import controller, initial_bounds, pools
-from bayesbandit.solvers.alpha_vectors import AlphaVectors
+from bayesbandit.solvers import initial_bounds, pools
 from bayesbandit.solvers.anytime import Run
-from bayesbandit.solvers.blocks import position, split
+from bayesbandit.solvers.backup import activate, add_vector, node_lower
+from bayesbandit.solvers.blocks import Blocks, branches_of, members, position, split
+from bayesbandit.solvers.crew import Crew
 from bayesbandit.solvers.dynamics import Dynamics, Indices
-from bayesbandit.solvers.fixed_point import iterate
 from bayesbandit.solvers.graph import add_node, publish
+from bayesbandit.solvers.native.kernels import entry
 from bayesbandit.solvers.native.lanes import LANES
-from bayesbandit.solvers.native.structs import entry
 from bayesbandit.solvers.state import Graph, Records, Vectors, Worker
-from bayesbandit.solvers.upper import sweep_upper
 
-SLICE = 30_000_000  # the work between looks at the clock: a few hundredths of a second
-_LEAST_SHARED_WORK = 300_000  # handing less to another thread takes longer than doing it
+_FIRST_TOLERANCE = 1e-4  # of the initial bounds, relative to the spread of the rewards
+_INFORMED_WORK = 2e9  # multiplications; past that, search is a better use of the time
+_RESOLUTION = 1e-13  # of a value, relative and for each step; a smaller gap is rounding
 
 
 class Search:
-    """The first nodes are the model's start beliefs, and the next are `beliefs`."""
+    """The first nodes are the model's start beliefs, and the next are `beliefs`.
+
+    Vector k repeats `blind_action` for ever in block k.
+    """
 
     def __init__(
         self,
@@ -38,37 +39,43 @@ class Search:
         threads: int,
         beliefs: sparse.csr_array | None = None,
     ) -> None:
-        self.model, self.run, self._helpers = model, run, helpers
+        self.model, self.run = model, run
         self.chances, starts = model.starts
         beliefs = starts if beliefs is None else sparse.vstack([starts, beliefs], format="csr")
         self.dynamics = dynamics = Dynamics.of(model)
-        self.blocks, homes = split(model, dynamics, beliefs)
-        self.blind_action, self.blind, q = self._initial_bounds()
+        tolerance = _FIRST_TOLERANCE * (dynamics.ceiling - dynamics.floor) * (1 - model.discount)
+        aside = helpers.submit(self._lay_out, beliefs, tolerance) if threads > 1 else None
+        q = initial_bounds.informed(dynamics, tolerance, run.should_stop, _INFORMED_WORK)
+        layout = aside.result() if aside else self._lay_out(beliefs, tolerance)
+        self.blocks, homes, self.blind_action, self.blind = layout
+
         self.pools = pools.Pools.empty()
-        self.graph = Graph.empty(self.pools, self.blocks, q, threads)
+        centre = float((starts @ q).max())
+        self.graph = Graph.empty(self.pools, self.blocks, q, centre, threads)
         self.vectors = Vectors.empty(self.pools, self.blocks, threads)
         shared = dynamics, self.blocks, self.pools, self.graph, self.vectors
-        self.workers = [Worker.of(shared, s) for s in np.random.SeedSequence(seed).spawn(threads)]
+        seeds = np.random.SeedSequence(seed).spawn(threads)
+        self.crew = Crew([Worker.of(shared, seed) for seed in seeds], helpers)
 
-        self._reserve_vectors(np.arange(len(self.blocks)))
-        controller.add_blind(self.workers[0], self.blind_action, self.blind)
+        self.reserve_vectors(np.arange(len(self.blocks)))
+        _add_blind(self.crew.lead, self.blind_action, self.blind)
         self.pools.reserve(pools.NODES, len(homes))
         self.pools.reserve(pools.ENTRIES, beliefs.nnz)
-        self._reserve_pages(pools.POINT_PAGES, homes)
+        self.reserve_pages(pools.POINT_PAGES, homes, model.n_actions)
         rows, states = beliefs.indptr.astype(np.int64), beliefs.indices.astype(np.uint32)
-        _add_beliefs(self.workers[0], homes, rows, states, np.array(beliefs.data))
+        _add_beliefs(self.crew.lead, homes, rows, states, np.array(beliefs.data))
         self.record()
 
-    def _initial_bounds(self) -> tuple[int, Floats, Floats]:
-        dynamics, initial, stop = self.dynamics, self.model.initial, self.run.should_stop
-        span = (dynamics.ceiling - dynamics.floor) * (1 - dynamics.discount)
-        tolerance = 1e-3 * span
+    def _lay_out(
+        self, beliefs: sparse.csr_array, tolerance: float
+    ) -> tuple[Blocks, Ints, int, Floats]:
+        """The blocks, each belief's block, and the best blind action with its values."""
         blinds = (
-            (a, initial_bounds.blind(dynamics, a, tolerance, stop))
-            for a in range(dynamics.n_actions)
+            (action, initial_bounds.blind(self.dynamics, action, tolerance, self.run.should_stop))
+            for action in range(self.model.n_actions)
         )
-        action, blind = max(blinds, key=lambda pair: pair[1] @ initial)
-        return action, blind, initial_bounds.informed(dynamics, 0.1 * tolerance, stop)
+        best = max(blinds, key=lambda pair: (pair[1] * self.model.initial).sum())
+        return *split(self.model, self.dynamics, beliefs), *best
 
     @property
     def nodes(self) -> Records:
@@ -76,125 +83,78 @@ class Search:
 
     @property
     def work(self) -> int:
-        return sum(int(worker.work[0]) for worker in self.workers)
+        return self.crew.work
 
-    def record(self) -> None:
-        """Tell the run the present bounds at the start."""
+    def start_bounds(self) -> tuple[Floats, Floats]:
+        """The lower and upper bounds at the starts, weighted by their chances."""
         count, first = len(self.chances), self.model.n_states
-        controller.score_nodes(self.workers[0], 0, count)
-        lower = self.chances @ self.graph.nodes["lower"][:count]
-        self.run.record(lower, self.chances @ self.graph.upper[first : first + count])
-
-    def should_stop(self) -> bool:
-        self.record()
-        if self.run.should_stop(self.pools.bytes()):
-            return True
-        self.pools.make_room()
-        return False
-
-    def in_parallel(self, task: Callable[[Worker, int], Any]) -> list[Any]:
-        """The results of `task(worker, its number)` on every thread."""
-        others = [self._helpers.submit(task, w, k) for k, w in enumerate(self.workers) if k]
-        try:
-            mine = task(self.workers[0], 0)
-        finally:
-            theirs = [future.result() for future in others]
-        return [mine, *theirs]
-
-    def divide(self, kernel: Callable[..., Any], first: int, last: int, cost: int) -> list[Any]:
-        """`kernel(worker, start, end)` over a range, in one part per thread if it is worth it."""
-        if len(self.workers) == 1 or (last - first) * cost < _LEAST_SHARED_WORK:
-            return [kernel(self.workers[0], first, last)]
-        cuts = [
-            first + (last - first) * k // len(self.workers) for k in range(len(self.workers) + 1)
-        ]
-        return self.in_parallel(lambda worker, k: kernel(worker, cuts[k], cuts[k + 1]))
-
-    def sweep_upper(self, work: int) -> None:
-        """Value iteration over the graph, for about so much work or until it has little effect."""
-        end, horizon = self.work + work, 1 / (1 - self.dynamics.discount)
-        while not self.should_stop():
-            fall = max(self.divide(sweep_upper, 0, len(self.nodes), 500))
-            if self.work >= end or fall * horizon <= self.workers[0].tune[12] * self.run.gap:
-                break
+        _score_nodes(self.crew.lead, 0, count)
+        lower, upper = self.graph.nodes["lower"][:count], self.graph.upper[first : first + count]
+        return self.chances * lower, self.chances * upper
 
     def score_nodes(self) -> None:
-        self.divide(controller.score_nodes, 0, len(self.nodes), 500)
+        """Bring every node's lower bound up to date."""
+        self.crew.divide(_score_nodes, range(len(self.nodes)), 500)
 
-    def prune(self) -> Ints:
-        """Search only the vectors that are best at a node, and return those."""
-        nodes, vectors, worker = self.nodes, self.vectors, self.workers[0]
-        self.score_nodes()
-        count = self.pools.used[pools.VECTORS]
-        records, best = vectors.records[:count], nodes["vector"]
-        # A vector's witness is the node that it was made for if it still wins there, or the oldest.
-        witness = np.full(count, -1)
-        witness[best[::-1]] = np.arange(len(nodes))[::-1]
-        stays = (records["witness"] >= 0) & (best[records["witness"]] == np.arange(count))
-        records["witness"] = np.where(stays, records["witness"], witness)
-        # The blind vectors leave no block empty.
-        wins = (witness >= 0) | (np.arange(count) < len(self.blocks))
-        winners, numbers = np.flatnonzero(wins), np.full(2 * count, -1, np.int64)
-        controller.compact(worker, winners, numbers)
-        records, winners = vectors.records[: self.pools.used[pools.VECTORS]], numbers[winners]
-        vectors.pages.clear()
-        vectors.centre = self.run.lower
-        orders = [np.argsort(records[field], kind="stable") for field in ("values", "children")]
-        controller.pack(worker, *orders, numbers, winners)
-        nodes["vector"], nodes["scored"] = numbers[best], vectors.pages.counts[nodes["block"]]
-        edges = self.graph.edges[: self.pools.used[pools.EDGES]]
-        edges["scored"], edges["lower"] = 0, -np.inf
-        return winners
+    def record(self) -> None:
+        lower, upper = self.start_bounds()
+        self.run.record(lower.sum(), upper.sum())
 
-    def improve_policy(self, work: int) -> None:
-        """One step of policy iteration, whose evaluation may take about so much work."""
-        winners, vectors, used = self.prune(), self.vectors, self.pools.used
-        self.pools.reserve(pools.EDGES, len(winners) * self.blocks.most_branches)
-        self._reserve_vectors(vectors.records["block"][winners])
-        self.divide(
-            lambda w, i, j: controller.score_witnesses(w, winners[i:j]), 0, len(winners), 5000
-        )
-        first, start = int(used[pools.VECTORS]), used[pools.VALUES]
-        controller.copy_winners(self.workers[0], winners, np.arange(first, dtype=np.int64))
-        last, values = int(used[pools.VECTORS]), vectors.values[start : used[pools.VALUES]]
-        end, cost = self.work + work, 20 * len(values) // (last - first)
-        margin, _ = iterate(
-            lambda: np.max(self.divide(controller.sweep_vectors, first, last, cost), axis=0),
-            values,
-            self.dynamics.discount,
-            self.workers[0].tune[12] * self.run.gap,
-            lambda: self.work >= end or self.run.should_stop(),
-        )
-        np.maximum(values - margin, self.dynamics.floor, out=values)
-        controller.activate_all(self.workers[0], np.arange(first, last, dtype=np.int64))
-        self.prune()
-
-    def policy(self) -> AlphaVectors:
-        """The pruned vectors, and a blind one for beliefs that the start cannot lead to."""
-        self.prune()
+    def should_stop(self) -> bool:
+        """Record the bounds and ask the run. If the answer is no, kernels have room to go on."""
+        run = self.run
         self.record()
-        records = self.vectors.records[: self.pools.used[pools.VECTORS]]
-        records = records[np.argsort(records["block"], kind="stable")]
-        cuts = np.searchsorted(records["block"], np.arange(len(self.blocks) + 1))
-        parts: list[Any] = []
-        for block, (i, j) in enumerate(itertools.pairwise(cuts)):
-            if size := len(states := self.blocks.members(block)):
-                rows = np.lib.stride_tricks.sliding_window_view(self.vectors.values, size)
-                parts.append((states, rows[records["values"][i:j]], records["action"][i:j]))
-        if self.blocks.largest < self.model.n_states:
-            parts.append((np.arange(self.model.n_states), [self.blind], [self.blind_action]))
-        return AlphaVectors.from_blocks(self.model.n_states, self.dynamics.floor, parts)
+        if not run.should_stop(self.pools.bytes()):
+            scale = max(abs(run.lower), abs(run.upper)) / (1 - self.model.discount)
+            if run.gap <= _RESOLUTION * scale:
+                run.stop("converged")
+            self.pools.make_room()
+        return bool(run.stopped)
 
-    def _reserve_vectors(self, blocks: Ints) -> None:
+    def share_out(
+        self, nodes: Ints, task: Callable[[Worker, Ints], int], end: float = np.inf
+    ) -> bool:
+        """Call a kernel that returns how many of its nodes it did. False if some were left."""
+        parts = [nodes[k :: len(self.crew)].astype(np.int64) for k in range(len(self.crew))]
+        while any(map(len, parts)):
+            if self.should_stop() or self.work >= end:
+                return False
+            done = self.crew.each(lambda worker, k: task(worker, parts[k]))
+            parts[:] = [part[count:] for part, count in zip(parts, done, strict=True)]
+        return True
+
+    def reserve_vectors(self, blocks: Ints) -> None:
+        """Make room for one more searched vector in each of `blocks`."""
         self.pools.reserve(pools.VECTORS, len(blocks))
         self.pools.reserve(pools.VALUES, np.diff(self.blocks.starts)[blocks].sum())
         self.pools.reserve(pools.CHILDREN, len(blocks) * self.blocks.most_branches)
-        self._reserve_pages(pools.VECTOR_PAGES, blocks)
+        self.reserve_pages(pools.VECTOR_PAGES, blocks, 0)
 
-    def _reserve_pages(self, pool: int, blocks: Ints) -> None:
+    def reserve_pages(self, pool: int, blocks: Ints, extra_lines: int) -> None:
+        """Make room for one more column in each of `blocks`."""
         pages = -(-np.bincount(blocks, minlength=len(self.blocks)) // LANES)
         self.pools.reserve(pool, pages.sum())
-        self.pools.reserve(pool + 1, pages @ np.diff(self.blocks.starts))
+        self.pools.reserve(pool + 1, pages @ (np.diff(self.blocks.starts) + extra_lines))
+
+
+@entry
+def _add_blind(worker: Worker, action: int, values: Floats) -> None:
+    vectors = worker.vectors
+    for block in range(len(worker.blocks.starts) - 1):
+        vector = add_vector(worker, block, action, -1)
+        record, states = vectors.records[vector], members(worker.blocks, block)
+        for i in range(len(states)):
+            vectors.values[record.values + i] = values[states[i]]
+        branches = branches_of(worker.dynamics, worker.blocks, block, action)
+        for j in range(len(branches)):
+            vectors.children[record.children + j] = branches[j].target
+        activate(worker, vector)
+
+
+@entry
+def _score_nodes(worker: Worker, first: int, last: int) -> None:
+    for node in range(first, last):
+        node_lower(worker, node)
 
 
 @entry

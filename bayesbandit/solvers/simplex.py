@@ -14,12 +14,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.solvers.native.structs import Struct, inner
+from bayesbandit.solvers.native.kernels import inner
+from bayesbandit.solvers.native.structs import Struct
 
 MAX_POINTS = 64
 MAX_COLUMNS = 2 * MAX_POINTS + 32
 
 _PIVOT_TOLERANCE = 1e-9
+_INFINITY = int(np.float64(np.inf).view(np.int64))
 _MAX_FLIPS = 32  # in one step
 
 
@@ -41,6 +43,7 @@ class Simplex(Struct):
     row_of: Ints  # the caller's map from a block's positions to rows; -1 between uses
     offers: Ints
     offer_scores: Floats
+    row_bits: int
 
     @classmethod
     def empty(cls, rows: int) -> "Simplex":
@@ -55,6 +58,7 @@ class Simplex(Struct):
             np.full(rows, -1, np.int64),
             np.zeros(MAX_COLUMNS, np.int64),
             np.zeros(MAX_COLUMNS),
+            (1 << rows.bit_length()) - 1,
         )
 
 
@@ -137,25 +141,28 @@ def _entering(lp: Simplex, tolerance: float) -> int:
 
 @inner
 def _leaving(lp: Simplex, entering: int) -> int:
-    rows, ratios, values = lp.shape[0], lp.ratios, lp.values
-    column = lp.table[entering * rows :]
+    rows, values = lp.shape[0], lp.values
+    column, keys = lp.table[entering * rows :], lp.ratios.view(np.int64)
     for i in range(rows):
-        ratios[i] = values[i] / column[i] if column[i] > _PIVOT_TOLERANCE else np.inf
+        lp.ratios[i] = abs(values[i] / column[i]) if column[i] > _PIVOT_TOLERANCE else np.inf
+    # With the row in a ratio's last bits, the least one is found by a minimum that vectorises.
+    for i in range(rows):
+        keys[i] = keys[i] & ~lp.row_bits | i
     row = -1
     for flips in range(_MAX_FLIPS + 1):
-        row, least = -1, np.inf
+        least = _INFINITY
         for i in range(rows):
-            if ratios[i] < least:
-                row, least = i, ratios[i]
+            least = min(least, keys[i])
+        if least == _INFINITY:
+            return -1
+        row = least & lp.row_bits
         s = -1 - lp.basic[row]
-        if row < 0 or s < 0 or flips == _MAX_FLIPS:
-            break
-        if lp.gains[entering] <= lp.penalties[s] * column[row]:
+        if s < 0 or flips == _MAX_FLIPS or lp.gains[entering] <= lp.penalties[s] * column[row]:
             break
         for j in range(lp.shape[1]):
             lp.gains[j] -= lp.penalties[s] * lp.table[j * rows + row]
             lp.table[j * rows + row] *= -1
-        values[row], lp.signs[s], ratios[row] = -values[row], -lp.signs[s], np.inf
+        values[row], lp.signs[s], keys[row] = -values[row], -lp.signs[s], _INFINITY
     return row
 
 

@@ -26,6 +26,7 @@ Records = NDArray[Any]
 MAX_DEPTH = 4096
 MAX_TERMS = 2 * MAX_POINTS
 LOCKS = 4096
+_PADDED = 16  # small arrays are longer than needed, so that threads share no cache line
 
 
 def _record(floats: str, longs: str, ints: str) -> np.dtype[Any]:
@@ -36,8 +37,9 @@ def _record(floats: str, longs: str, ints: str) -> np.dtype[Any]:
 
 # `lower` is the value of `vector`, the best among the first `scored` of the block's vectors.
 # `corner` is the state that a node is certain of, if it stands in for that state, or else -1.
-NODE = _record("lower", "start", "size block vector scored corner visits")
-# `first` is -1 until the edges exist.
+# `costs` locates its costs in the pages, and `visits` counts the upper backups of PBVI and Perseus.
+NODE = _record("lower", "start costs", "size block vector scored corner visits")
+# `first` is -1 until the edges exist, and `bounded` is set once they are fitted.
 CHOICE = _record("reward", "first", "size bounded")
 # An edge's upper bound is `rests[rest]` plus its terms. It was fitted when the block had `fitted`
 # points (-1: never, EXACT: for good), and has been passed with total probability `traffic` since.
@@ -48,6 +50,9 @@ TERM = np.dtype([("weight", "f8"), ("row", "u4")])
 # A vector has a child for each branch of its action. `witness` is a node where it is the best.
 VECTOR = _record("", "values children", "block action witness")
 
+# A trial in progress descends from `node`, or returns home along the worker's path if that is -1.
+TRIAL = _record("target gap loyalty", "node hint depth", "")
+
 EXACT = np.iinfo(np.int32).max
 
 
@@ -56,6 +61,7 @@ class Graph(Struct):
     """Row s of `q` bounds the Q-values of state s from above, and row S + n those of node n.
 
     `upper` has each row's maximum. `corners[s]` is the node that stands in for state s, or -1.
+    `pages` has the nodes' beliefs, and their costs less `centre`.
     """
 
     nodes: Records
@@ -70,9 +76,10 @@ class Graph(Struct):
     corners: Ints
     locks: Ints
     pages: Pages
+    centre: float
 
     @classmethod
-    def empty(cls, pools: Pools, blocks: Blocks, q: Floats, threads: int) -> "Graph":
+    def empty(cls, pools: Pools, blocks: Blocks, q: Floats, centre: float, threads: int) -> "Graph":
         n_states, n_actions = q.shape
         graph = cls(
             np.empty(0, NODE),
@@ -86,7 +93,8 @@ class Graph(Struct):
             np.empty((0, n_actions)),
             np.full(n_states, -1, np.int64),
             np.zeros(LOCKS, np.int64),
-            Pages.empty(pools, pool.POINT_PAGES, blocks, threads),
+            Pages.empty(pools, pool.POINT_PAGES, blocks, blocks.largest + n_actions, threads),
+            centre,
         )
         edges = 2 * threads * n_actions * blocks.most_branches
         pools.register(pool.NODES, 2 * threads, graph, "nodes", "choices", "q", "upper")
@@ -113,7 +121,7 @@ class Vectors(Struct):
 
     @classmethod
     def empty(cls, pools: Pools, blocks: Blocks, threads: int) -> "Vectors":
-        pages = Pages.empty(pools, pool.VECTOR_PAGES, blocks, threads)
+        pages = Pages.empty(pools, pool.VECTOR_PAGES, blocks, blocks.largest, threads)
         vectors = cls(np.empty(0, VECTOR), np.empty(0), np.empty(0, np.int32), pages, 0.0)
         pools.register(pool.VECTORS, 2 * threads, vectors, "records")
         pools.register(pool.VALUES, 2 * threads * blocks.largest, vectors, "values")
@@ -137,7 +145,7 @@ class Successors(Struct):
     @classmethod
     def empty(cls, dynamics: Dynamics, blocks: Blocks) -> "Successors":
         return cls(
-            np.full(1, -1, np.int64),
+            np.full(_PADDED, -1, np.int64),
             np.zeros(blocks.most_branches, np.int64),
             np.zeros(blocks.most_entries, np.uint32),
             np.zeros(blocks.most_entries),
@@ -161,6 +169,7 @@ class Worker(Struct):
     simplex: Simplex
     random: NDArray[np.uint64]
     work: Ints  # a count of arithmetic, the repeatable stand-in for a clock
+    trial: Records
     path: Ints
     lanes: Singles
     column: Singles
@@ -169,7 +178,6 @@ class Worker(Struct):
     by_action: Floats
     by_signal: Ints
     terms: Records
-    tune: Floats
 
     @classmethod
     def of(
@@ -180,21 +188,15 @@ class Worker(Struct):
             *shared,
             Successors.empty(dynamics, blocks),
             Simplex.empty(blocks.largest),
-            seed.generate_state(16, np.uint64),
-            np.zeros(16, np.int64),
+            seed.generate_state(_PADDED, np.uint64),
+            np.zeros(_PADDED, np.int64),
+            np.array([(0, 0, 0, -1, -1, 0)] * _PADDED, TRIAL),
             np.zeros((MAX_DEPTH, 2), np.int64),
             np.zeros((3, LANES), np.float32),
-            np.zeros(blocks.largest + LANES, np.float32),
-            np.zeros(blocks.largest + LANES, np.float32),
+            np.zeros(blocks.largest + dynamics.n_actions, np.float32),
+            np.zeros(blocks.largest + dynamics.n_actions, np.float32),
             np.zeros(blocks.largest + LANES),
-            np.zeros((16, dynamics.n_actions)),
+            np.zeros((_PADDED, dynamics.n_actions)),
             np.zeros((dynamics.n_signals, 2), np.int64),
             np.zeros(MAX_TERMS + 1, TERM),
-            TUNE,
         )
-
-
-TUNE = np.zeros(32)
-TUNE[:13] = 0.5, 12, 2, 0.25, 1.0, 1.0, 1e-3, 0.5, 1.0, 1.0, 0.5, 0.25, 0.02
-TUNE[16:19] = 0.02, 1.0, 1.0
-TUNE[19:21] = 0.2, 3

@@ -6,7 +6,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from bayesbandit.models.arrays import Ints
-from bayesbandit.solvers.native.structs import inner
+from bayesbandit.solvers.native.kernels import inner
 
 
 def _atomic(operation: str) -> Any:

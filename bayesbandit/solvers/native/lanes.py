@@ -64,3 +64,17 @@ def _smaller(builder: Any, line: Any, weight: Any) -> Any:
 dot_rows = _row_sum(lambda builder, line, weight: builder.fmul(line, weight, flags=_FAST))
 overlap_rows = _row_sum(_smaller)
 sum_rows = _row_sum(lambda builder, line, weight: line)
+
+
+@intrinsic
+def any_above(_: Any, numbers: Any, threshold: Any) -> Any:
+    """Whether any of LANES float32 numbers exceeds the threshold."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(numbers)(context, builder, args[0]).data
+        line = builder.load(builder.bitcast(data, _VECTOR.as_pointer()), align=4)
+        above = builder.fcmp_ordered(">", line, _spread(builder, args[1]))
+        mask = builder.bitcast(above, ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(numbers, types.float32), generate

@@ -8,30 +8,23 @@ contents of arrays, and must not return them.
 
 import dataclasses
 import functools
+import operator
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing.templates import AttributeTemplate
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 from numba.np.arrayobj import populate_array
-
-from bayesbandit.inference.kernel import kernel
 
 _WORD = ir.IntType(64)
 _FIELD_WORDS = 3  # a value or an address, and up to two dimensions
 
-# Neither kind of kernel allocates, so neither needs reference counts.
-entry = kernel(_nrt=False, no_cfunc_wrapper=True, fastmath={"contract"})
-inner = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, fastmath={"contract"})
-# Numba lets a kernel return a slice only if it counts references, though there are none to count.
-view = kernel(_nrt=True, no_cfunc_wrapper=True, no_cpython_wrapper=True)
-
 
 class Struct:
-    """Base of dataclasses whose fields are ints, floats, C-ordered arrays or other structs."""
+    """Base of dataclasses of ints, floats, C-ordered arrays, structs and tuples of structs."""
 
     def __post_init__(self) -> None:
         self._names = [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
@@ -53,6 +46,9 @@ class Struct:
                 words[: 1 + value.ndim] = value.ctypes.data, *value.shape
             elif isinstance(value, Struct):
                 words[0] = value._address
+            elif isinstance(value, tuple):
+                self.__dict__[f"_{name}"] = table = np.array([part._address for part in value])
+                words[0] = table.ctypes.data
             else:
                 words.view(type(value))[0] = value
         super().__setattr__(name, value)
@@ -68,6 +64,18 @@ class StructType(types.Type):
         return self.name, self.fields
 
 
+class StructsType(types.Type):
+    """A tuple of structs of one type, of any length."""
+
+    def __init__(self, item: StructType) -> None:
+        self.item = item
+        super().__init__(f"{item}s")
+
+    @property
+    def key(self) -> Any:
+        return self.item
+
+
 _struct_type = functools.cache(StructType)
 
 
@@ -78,6 +86,8 @@ def _field_type(value: Any) -> Any:
         return _array_type(value.dtype, value.ndim)
     if isinstance(value, Struct):
         return value._numba_type_
+    if isinstance(value, tuple):
+        return StructsType(value[0]._numba_type_)
     return types.float64 if isinstance(value, float) else types.int64
 
 
@@ -87,6 +97,7 @@ def _array_type(dtype: np.dtype[Any], ndim: int) -> Any:
 
 
 @register_model(StructType)
+@register_model(StructsType)
 class _StructModel(models.PrimitiveModel):
     def __init__(self, manager: Any, struct: StructType) -> None:
         super().__init__(manager, struct, _WORD.as_pointer())
@@ -118,7 +129,7 @@ def _read_field(context: Any, builder: Any, struct: StructType, words: Any, name
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
         return value
 
-    if isinstance(kind, StructType):
+    if isinstance(kind, StructType | StructsType):
         return builder.inttoptr(word(0), _WORD.as_pointer())
     if not isinstance(kind, types.Array):
         return builder.bitcast(word(0), context.get_value_type(kind))
@@ -130,3 +141,15 @@ def _read_field(context: Any, builder: Any, struct: StructType, words: Any, name
     shape, strides = cgutils.pack_array(builder, shape), cgutils.pack_array(builder, strides)
     populate_array(array, data, shape, strides, size, meminfo=None)
     return array._getvalue()
+
+
+@infer_global(operator.getitem)
+class _Item(AbstractTemplate):
+    def generic(self, args: Any, _: Any) -> Any:
+        return args[0].item(args[0], types.int64) if isinstance(args[0], StructsType) else None
+
+
+@numba.extending.lower_builtin(operator.getitem, StructsType, types.int64)
+def _read_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = builder.load(builder.gep(args[0], [args[1]]))
+    return builder.inttoptr(address, _WORD.as_pointer())

@@ -1,0 +1,81 @@
+"""The policy that a search ends with."""
+
+import numpy as np
+
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.solvers import pools
+from bayesbandit.solvers.alpha_vectors import AlphaVectors
+from bayesbandit.solvers.blocks import members
+from bayesbandit.solvers.crew import SLICE
+from bayesbandit.solvers.native.kernels import entry
+from bayesbandit.solvers.policy_iteration import copy_winners, evaluate_copies
+from bayesbandit.solvers.pruning import prune, search_only
+from bayesbandit.solvers.search import Search
+from bayesbandit.solvers.state import Worker
+
+_BLOATED = 6  # vectors kept for each winner
+_LOSS = 0.01  # the share of the gap that a smaller policy may give up
+_SHRINKING_WORK = 10 * SLICE
+
+
+def extract_policy(search: Search) -> AlphaVectors:
+    """The pruned vectors, and a blind one for beliefs that the start cannot lead to."""
+    winners = prune(search)
+    search.record()
+    if search.pools.used[pools.VECTORS] > _BLOATED * len(winners):
+        _shrink(search, winners)
+    n_states, blocks = search.model.n_states, search.blocks
+    records = search.vectors.records[: search.pools.used[pools.VECTORS]]
+    order = np.argsort(records["block"], kind="stable")
+    heights, widths = np.diff(blocks.starts), np.bincount(records["block"], minlength=len(blocks))
+    values = np.empty(heights @ widths + n_states)
+    _transpose(search.crew.lead, order, widths, values)
+    values[-n_states:] = search.blind
+    # The blind vector is a last block, which is needless if another has every state.
+    heights, widths = (
+        np.append(heights, n_states * (blocks.largest < n_states)),
+        np.append(widths, 1),
+    )
+    actions = np.append(records["action"][order], search.blind_action)[
+        np.repeat(heights > 0, widths)
+    ]
+    heights, widths = heights[heights > 0], widths[heights > 0]
+    return AlphaVectors(
+        n_states,
+        search.dynamics.floor,
+        np.append(0, np.cumsum(heights)),
+        np.append(blocks.states, np.arange(n_states))[: heights.sum()],
+        np.append(0, np.cumsum(widths)),
+        values[: heights @ widths],
+        actions.astype(np.int64),
+    )
+
+
+def _shrink(search: Search, winners: Ints) -> None:
+    """Keep only a closed copy of the winners, if it earns nearly as much."""
+    run, end = search.run, search.work + _SHRINKING_WORK
+    loss = _LOSS * run.gap
+    if run.stopped == "precision":
+        loss = min(loss, 0.99 * (run.precision - run.gap))
+    copies = copy_winners(search, winners)
+    evaluate_copies(search, copies, max(loss, 1e-3 * run.gap) / 2, lambda: search.work >= end)
+    for chosen in np.append(np.arange(len(search.blocks)), copies), winners:
+        search_only(search, chosen)
+        search.nodes["scored"], search.nodes["lower"] = 0, -np.inf
+        if search.start_bounds()[0].sum() >= run.lower - loss:
+            break
+    prune(search)
+    search.record()
+
+
+@entry
+def _transpose(worker: Worker, order: Ints, widths: Ints, values: Floats) -> None:
+    """Write each block's vectors, which `order` lists together, as a matrix [states, vectors]."""
+    vectors, first, start = worker.vectors, 0, 0
+    for block in range(len(widths)):
+        height, width = len(members(worker.blocks, block)), widths[block]
+        for j in range(width):
+            source = vectors.values[vectors.records[order[first + j]].values :]
+            for i in range(height):
+                values[start + i * width + j] = source[i]
+        first, start = first + width, start + height * width
