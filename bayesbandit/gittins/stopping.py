@@ -129,7 +129,7 @@ def _track(
                     log_weights[at] += count * tracker.log_chances[outcome, at]
             mean, variance = _moments(log_weights, tracker.values)
             moments[0, checkpoint, path] = mean
-            moments[1, checkpoint, path] = 1 / np.sqrt(max(variance, 1e-6))
+            moments[1, checkpoint, path] = 1 / np.sqrt(max(np.float64(variance), 1e-6))
     return moments
 
 

@@ -67,7 +67,7 @@ def _inverted(program: RewardProgram, drawn: dict[str, Floats]) -> Floats:
             misfit += np.where(counts, np.fmin(apart, 1.0), 0.0)
     if np.mean(misfit.min(axis=0) > 0.01) > 0.1:
         raise ValueError(f"no reward gives what the model's sites simulate together: {_REMEDY}")
-    return candidates[misfit.argmin(axis=0), np.arange(misfit.shape[1])]
+    return candidates[misfit.argmin(axis=0), np.arange(len(guesses[0]))]
 
 
 def _tabulate(contract: Contract) -> dict[str, tuple[Floats, Floats]]:
