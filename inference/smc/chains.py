@@ -12,6 +12,7 @@ from bayesbandit.inference.smc.gaussian import Gaussian, fit_gaussian
 from bayesbandit.inference.smc.mixture import fit_mixture
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn, subset
 from bayesbandit.inference.smc.target import Chart, Density, Evaluation, Target
+from bayesbandit.inference.weights import normalise
 from bayesbandit.models.arrays import Floats
 
 
@@ -35,12 +36,14 @@ class Chains:
         moved = drawn(self.position, self.log_density)
         return moved._replace(log_normaliser=self.start.log_normaliser)
 
-    def select(self, which: np.ndarray) -> "Chains":
-        """Evenly weighted chains from some of these."""
+    def select(self, which: np.ndarray, keep_weights: bool = False) -> "Chains":
+        """Some of these chains, evenly weighted unless they keep their weights."""
         chosen = drawn(subset(self.position, which), self.log_density[which])
-        chains = Chains(
-            self.target, self.density, chosen._replace(log_normaliser=self.start.log_normaliser)
-        )
+        if keep_weights:
+            log_weights = self.start.log_weights[which]
+            chosen = chosen._replace(log_weights=log_weights - normalise(log_weights)[1])
+        chosen = chosen._replace(log_normaliser=self.start.log_normaliser)
+        chains = Chains(self.target, self.density, chosen)
         chains._gradient = None if self._gradient is None else subset(self._gradient, which)
         return chains
 

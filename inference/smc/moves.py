@@ -1,9 +1,8 @@
 """Resample, and run Metropolis moves until the particles have forgotten where they were.
 
 A proposal fitted to the very particles that it moves lets a lone particle leave a tail more
-easily than another can enter it, which narrows a funnel by a tenth. So each half of the particles
-is guided by the other half, except in the first round after a reweighting, where the particles
-from before resampling are the only varied ones.
+easily than another can enter it, which narrows a funnel by a tenth and does worse in a thousand
+dimensions. So each half of the particles is guided by the other half.
 """
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from bayesbandit.inference.smc.chains import Chains
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
 from bayesbandit.inference.smc.target import Chart, Density, Target
-from bayesbandit.inference.weights import effective_size, resample
+from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 
 _FORGOTTEN = 0.3
@@ -22,22 +21,24 @@ def rejuvenate(
     target: Target, population: Population, density: Density, rounds: int, rng: np.random.Generator
 ) -> Population:
     """Equally weighted particles for `density`, after at most `rounds` rounds of moves."""
-    source, weights = Chains(target, density, population), population.weights
+    source = Chains(target, density, population)
     if target.has_gradient and target.dim > LOW_DIMENSION and not target.chart:
-        _ = source.gradient  # once for both the guide and its resampled copy
-    parts = [source.select(resample(weights, population.size, rng))]
-    guide = source if effective_size(weights) < 0.9 * population.size else None
+        _ = source.gradient  # once, for both the guides and their resampled copies
+    halves = np.array_split(resample(population.weights, population.size, rng), 2)
+    parts = [source.select(half) for half in halves]
+    # At first the guides are from before resampling, where no particle is a copy.
+    others = np.arange(halves[0][-1] + 1, population.size), np.arange(halves[1][0])
+    guides = [
+        source.select(x, keep_weights=True) if 4 * len(x) > population.size else source
+        for x in others
+    ]
     steps = [population.step, population.chart_step]
     chart_first, memory = bool(target.chart) and steps[1] > steps[0], _Memory(_stacked(parts))
     for index in range(rounds):
-        if guide is None and len(parts) == 1:
-            parts = [
-                parts[0].select(half) for half in np.array_split(np.arange(population.size), 2)
-            ]
         charted = bool(target.chart) and index % 2 != chart_first
         chart = target.chart if charted else None
-        steps[charted] = _run_round(parts, guide, chart, index, steps[charted], rng)
-        guide = None
+        steps[charted] = _run_round(parts, guides, chart, index, steps[charted], rng)
+        guides = parts[::-1]
         if memory.after(_stacked(parts)) < _FORGOTTEN and (index or not target.chart):
             break
     moved = drawn(memory.latest[1:], memory.latest[0])
@@ -46,18 +47,19 @@ def rejuvenate(
 
 def _run_round(
     parts: list[Chains],
-    guide: Chains | None,
+    guides: list[Chains],
     chart: Chart | None,
     index: int,
     step: float,
     rng: np.random.Generator,
 ) -> float:
-    movers = [part.in_chart(chart) for part in parts] if chart else parts
-    guides = movers[::-1] if guide is None else [guide.in_chart(chart) if chart else guide]
-    for part, mover, leader in zip(parts, movers, guides, strict=True):
-        step = mover.run_round(index, leader, step, rng)
+    for part, guide in zip(parts, guides, strict=True):
         if chart:
-            part.take_over(mover, chart)
+            charted = part.in_chart(chart)
+            step = charted.run_round(index, guide.in_chart(chart), step, rng)
+            part.take_over(charted, chart)
+        else:
+            step = part.run_round(index, guide, step, rng)
     return step
 
 

@@ -59,7 +59,7 @@ def default_size(target: Target) -> int:
         return 256
     if target.dim <= LOW_DIMENSION or not target.has_gradient:
         return 1024
-    return 256 if target.dim <= 64 or target.dim > 384 else 64 * -(-3 * target.dim // 64)
+    return 256 if target.dim <= 64 or target.dim > 256 else 64 * -(-4 * target.dim // 64)
 
 
 def subset(position: Floats, which: np.ndarray) -> Floats:

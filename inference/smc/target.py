@@ -1,6 +1,5 @@
 """What SMC needs to know of a model. Positions are unconstrained, and [dim, particles]."""
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -104,8 +103,19 @@ class Target(ABC):
 
     def given(self, rows: Floats, weights: Floats) -> Density:
         """The unnormalised posterior."""
-        return functools.partial(self.log_density, rows=rows, weights=weights)
+        return Given(self, rows, weights)
 
     @property
     def prior(self) -> Density:
         return self.given(np.empty((0, self.width)), np.empty(0))
+
+
+class Given(NamedTuple):
+    """A target's density given some rows."""
+
+    target: Target
+    rows: Floats
+    weights: Floats
+
+    def __call__(self, position: Floats, gradient: bool) -> Evaluation:
+        return self.target.log_density(position, gradient, self.rows, self.weights)

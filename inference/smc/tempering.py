@@ -1,6 +1,5 @@
 """Carry particles from one density to another, in steps that keep their weights even."""
 
-import functools
 import math
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from bayesbandit.inference.smc.mixture import fit_mixture
 from bayesbandit.inference.smc.moves import rejuvenate
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
-from bayesbandit.inference.smc.target import Density, Evaluation, Target
+from bayesbandit.inference.smc.stream import Table
+from bayesbandit.inference.smc.target import Density, Evaluation, Given, Target
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats
 
@@ -46,7 +46,7 @@ def temper(
         here = population.log_density
         population = population.reweighted(_blend(here, at_end, step))
         progress += strides[-1]
-        between = functools.partial(_between, start, end, progress)
+        between = _between(start, end, progress)
         population = rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
         at_end = end(population.position, False).log_density
     return population.reweighted(at_end), False
@@ -102,11 +102,16 @@ def _longest_step(population: Population, at_end: Floats) -> float:
     return math.exp(low)
 
 
-def _between(
-    start: Density, end: Density, progress: float, position: Floats, gradient: bool
-) -> Evaluation:
-    pairs = zip(start(position, gradient), end(position, gradient), strict=True)
-    return Evaluation(*(_blend(first, last, progress) for first, last in pairs))
+def _between(start: Density, end: Density, progress: float) -> Density:
+    if isinstance(start, Given) and isinstance(end, Given):  # one evaluation instead of two
+        first = Table(start.rows, start.weights * (1 - progress))
+        return end.target.given(*first.merged(Table(end.rows, end.weights * progress)))
+
+    def blended(position: Floats, gradient: bool) -> Evaluation:
+        pairs = zip(start(position, gradient), end(position, gradient), strict=True)
+        return Evaluation(*(_blend(first, last, progress) for first, last in pairs))
+
+    return blended
 
 
 def _blend(first: Floats, last: Floats, share: float) -> Floats:
