@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 _DRAWS, _NUMBERS = 10_000, 10_000_000
 _TAIL = 0.01
-_SCALES = 10.0 ** np.arange(1, 8)
+_SCALES = 2 * 10.0 ** np.arange(7)
 """The mixture looks for differences that would take about this many tries to show."""
-_SHARES = np.array([3, 4, 4, 3, 2, 1, 1]) / 18
+_SHARES = np.array([12, 16, 14, 10, 5, 2, 1]) / 60
 _WIDTHS = np.arange(1.0, 12.0, 0.125)
 
 
@@ -43,10 +43,12 @@ class Verdict:
     """The arm to take if it stops now: the one with the least expected loss."""
     expected_loss: float
     """The value per decision that taking `arm` is expected to forgo."""
+    worst_loss: float
+    """A bound on what it forgoes, which holds at all looks."""
     contenders: tuple[Any, ...]
     """`arm`, and those that it has not beaten."""
     rival: Any
-    """The arm that it is furthest from beating."""
+    """The best of the other contenders; for a winner, the runner-up."""
     lead: float
     lower: float
     upper: float
@@ -79,9 +81,10 @@ class Verdict:
     def __str__(self) -> str:
         bounds = f"between {self.lower:.3g} and {self.upper:.3g}"
         bounds = bounds if self.is_bounded else "with too few tries to bound that"
+        worst = f", and loses at most {self.worst_loss:.2g}" * (0 < self.worst_loss < math.inf)
         return (
             f"{self.headline} {self.arm!r} leads {self.rival!r} by {self.lead:.3g} ({bounds}). "
-            f"Taking it now has an expected loss of {self.expected_loss:.2g} a decision."
+            f"Taking it now has an expected loss of {self.expected_loss:.2g} a decision{worst}."
         )
 
 
@@ -111,9 +114,7 @@ def should_stop(
     count = max(min(_DRAWS, _NUMBERS // len(active)), _DRAWS // 10)
     values = read_values(posterior, count, context, np.random.default_rng(0)).T[active]
     # Retired arms had their chance of a wrong answer too.
-    return _decide(
-        values, bandit._learner.counts[0][active], names, tolerance, error_rate / len(active)
-    )
+    return _decide(values, bandit.tries[active], names, tolerance, error_rate / len(active))
 
 
 def _decide(
@@ -136,15 +137,17 @@ def _decide(
     outcome: Any = "winner" if len(contenders) == 1 else "keep going"
     if len(contenders) > 1 and tolerance > 0 and all(map(is_close_to_all, contenders)):
         outcome = "no difference"
-    rival = others[[lower.argmin()]]
+    place = np.lexsort((means[others], lower <= 0))[-1]
+    rival = others[[place]]
     return Verdict(
         outcome,
         names[leader],
         float((values.max(axis=0) - values[leader]).mean()),
+        max(0.0, -float(lower.min())),
         tuple(names[arm] for arm in contenders),
         names[rival[0]],
         float(means[leader] - means[rival[0]]),
-        float(lower.min()),
+        float(lower[place]),
         float(-least_leads(leader, rival, -1.0)[0]),
         float(tolerance),
     )

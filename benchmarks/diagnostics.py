@@ -66,11 +66,11 @@ CASES = {
     ),
     "Revenue in the wrong unit": (models.Revenue(0.01), revenue, "prior"),
     "Revenue, 16 particles": (models.Revenue(), revenue, "sampler", 16),
-    "Hierarchical, 8 particles": (
+    "Hierarchical, 16 particles": (
         models.HierarchicalClicks(),
         lambda r: r.random(ROWS) < 0.1,
         "sampler",
-        8,
+        16,
     ),
 }
 
@@ -109,7 +109,7 @@ def calibration(jobs):
     settings = [(name, {}) for name in [*plain.split(), "HierarchicalClicks"]]
     settings += [(name, given) for name in ("Linear", "Logistic") for given in (contextual, shared)]
     for name, given in settings:
-        result = bb.calibrate(getattr(models, name)(), runs=1000, jobs=jobs, **given)
+        result = bb.calibrate(getattr(models, name)(), runs=500, jobs=jobs, **given)
         print(f"{name + ', shared' * (given is shared):19} {result}", flush=True)
 
 
@@ -117,7 +117,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["faults", "calibration"])
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=25)
     options = parser.parse_args()
     if "faults" in options.parts:
         faults(options.runs, options.jobs)

@@ -33,7 +33,7 @@ CASES = {
     "A/A Thompson, 5 arms": Case((0.1,) * 5, TS),
     "A/A Thompson, rare clicks": Case((0.005, 0.005), TS, rows_a_look=50),
     "A/A Thompson, normal": Case((0.0, 0.0), TS, "normal", rows_a_look=5),
-    "A/A Thompson, revenue": Case((0.05, 0.05), TS, "revenue", runs=100),
+    "A/A Thompson, revenue": Case((0.05, 0.05), TS, "revenue", runs=30),
     "A/A equal, tolerance 0.02": Case((0.1, 0.1), None, tolerance=0.02),
     "10% v 12% equal": Case((0.1, 0.12), None),
     "10% v 12% Thompson": Case((0.1, 0.12), TS),

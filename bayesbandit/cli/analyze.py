@@ -12,6 +12,7 @@ from typer import Option
 from bayesbandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
 from bayesbandit.cli.model_names import MODEL_HELP, find_model, suggest_model
+from bayesbandit.cli.settings import check_writable
 from bayesbandit.inference.diagnostics.checks import Diagnosis
 from bayesbandit.stopping import Verdict
 from bayesbandit.text import printable
@@ -95,9 +96,8 @@ def _check_outputs(log: str, *outputs: Path | None) -> None:
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise ValueError(f"cannot write {path}: it is the log, or the other output")
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
         taken.append(path.resolve())
+    check_writable(*outputs)
 
 
 def _typical(table: pd.DataFrame) -> dict[str, Any]:

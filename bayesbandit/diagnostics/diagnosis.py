@@ -52,11 +52,11 @@ def diagnose(
 
 
 def replicate(fit: Fit) -> list[Replicates]:
-    """The rows, or a sample of them, beside data drawn from the posterior."""
+    """The rows, or a sample of them, beside data simulated from one posterior draw."""
     which = fit.some_rows(MOST_ROWS, fit.rng)
     if len(which) < FEWEST_ROWS:
         raise ValueError(f"there are fewer than {FEWEST_ROWS} rows to compare the model with")
-    chosen = fit.rng.choice(fit.chains * fit.draws, REPLICATES + 1, replace=False)
+    chosen = np.full(REPLICATES + 1, fit.rng.integers(fit.draws))
     positions = [subset(position, chosen) for position in fit.positions]
     found = program_sites.observed_sites(fit.program.contract, positions[0][:, 0], fit.lines[which])
     comparable = {name: site for name, site in found.items() if _is_comparable(site, found)}

@@ -71,10 +71,10 @@ def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None)
     return _finish(ax, lines, names, len(rows), "chance of being the best")
 
 
-def plot_allocation(bandit: Bandit, ax: Axes | None = None, *, features: Any = None) -> Axes:
-    """Each arm's share of the tries, in stretches of the rows."""
+def plot_allocation(bandit: Bandit, ax: Axes | None = None) -> Axes:
+    """Each arm's share of the tries, in stretches of the rows; of many, the most tried."""
     rows, n_arms = _rows(bandit), len(bandit.arms)
-    leaders, ends = _leaders(_values(bandit, features, _DRAWS)), _ends(len(rows), 20)
+    leaders, ends = np.sort(np.argsort(-bandit.tries)[: len(_COLOURS)]), _ends(len(rows), 20)
     tries = rows.weight * rows.columns.get("trials", 1.0)
     stretch = np.searchsorted(ends, np.arange(len(rows)), side="right")
     totals = np.bincount(stretch * n_arms + rows.arm, tries, len(ends) * n_arms).reshape(-1, n_arms)

@@ -55,7 +55,7 @@ def write_report(
     }
     if rows:
         images["p_best"] = _image(partial(plots.plot_p_best, bandit, features=features))
-        images["allocation"] = _image(partial(plots.plot_allocation, bandit, features=features))
+        images["allocation"] = _image(partial(plots.plot_allocation, bandit))
     if diagnosis.replicates:
         images["predictive"] = _image(partial(plots.plot_predictive, diagnosis))
     is_rate = type(bandit.model).__name__ in ("BetaBernoulli", "HierarchicalClicks", "Logistic")
@@ -74,6 +74,7 @@ def write_report(
         verdict=verdict,
         diagnosis=diagnosis,
         is_rate=is_rate,
+        infinity=math.inf,
         arms=list(ranked.head(_TABLE_ROWS).itertuples()),
         n_arms=len(summary),
         images=images,

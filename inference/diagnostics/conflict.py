@@ -18,6 +18,9 @@ FALSE_ALARMS = 0.002
 _KNOTS = np.linspace(-2.5, 2.5, 11)
 _LEAST_LEARNT = 0.1
 """The variance that a move is always allowed: neither scale nor draws are exact."""
+_PULL, _BLUNDER = 0.1, 5.0
+"""A prior that pulls the posterior by fewer of its sds does no harm, unless it is so far off as
+to suggest wrong units."""
 _THIN = 0.5
 """How far below its usual log density a prior counts as thin; for a normal, beyond one sd."""
 
@@ -33,14 +36,16 @@ def prior_conflict(
     pairs = zip(prior.T, posterior.T, strict=True)
     scores = np.array([_normal_scores(before, after) for before, after in pairs])
     surprise = scores.mean(axis=1) / np.sqrt(np.maximum(1 - scores.var(axis=1), _LEAST_LEARNT))
+    is_outweighed = (np.abs(scores.mean(axis=1)) * scores.std(axis=1) < _PULL) & (
+        np.abs(surprise) < _BLUNDER
+    )
+    surprise[is_outweighed] = 0.0
     if thinning is not None:
         surprise = np.where(thinning > _THIN, surprise, 0.0)
     worst, limit = int(np.abs(surprise).argmax()), -ndtri(FALSE_ALARMS / 2 / len(names))
     figures = {"surprise": float(abs(surprise[worst])), "limit": float(limit)}
     if abs(surprise[worst]) <= limit:
-        return Check(
-            "prior", True, "The data are in line with what the priors expected.", "", figures
-        )
+        return Check("prior", True, "No prior is at odds with the data.", "", figures)
     side = "higher" if surprise[worst] > 0 else "lower"
     others = int((np.abs(surprise) > limit).sum()) - 1
     finding = (

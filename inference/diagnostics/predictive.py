@@ -1,4 +1,8 @@
-"""Posterior predictive checks (Gelman, Meng and Stern 1996): do the rows look like the model's?
+"""Posterior predictive checks: do the rows look like those that the model makes?
+
+All replicates come from one posterior draw (Johnson 2007; Gosselin 2011). Under the right model the
+real rows are then one more of their kind, even where each arm has a single row; averaged over the
+posterior they would look too good. The cost is that of sorting replicates x rows numbers.
 
 Enough rows reject any model. So a statistic is flagged only if it is beyond that of every
 replicate, and also so far from their median that it matters.
@@ -19,7 +23,7 @@ _SPREAD, _OUTLIER = 1.2, 2.0
 
 
 class Replicates(NamedTuple):
-    """One observed site at some rows, and its draws [replicates, rows] from the posterior."""
+    """One observed site at some rows, and its draws [replicates, rows] given one posterior draw."""
 
     site: str
     arms: Ints
@@ -73,12 +77,20 @@ def _misfits(site: Replicates, names: Sequence[str]) -> Iterator[Misfit]:
         "{0:.1%} of the values are zero, where the model expects {1:.1%}.",
         "Give zeros a chance of their own: use Revenue, a Hurdle, or NegativeBinomial for counts.",
     )
-    distances = np.abs(data - data.mean(axis=0))
+    distances = np.abs(data - np.median(data, axis=0))
+    yield _judge(
+        "overall average",
+        data.mean(axis=1),
+        lambda seen, usual: abs(seen - usual) > _AVERAGE * max(abs(usual), distances[0].mean()),
+        "The values average {0:.3g}, where the model expects {1:.3g}.",
+        "If arms have few rows, give them a prior near that average, or let them share one as in "
+        "HierarchicalClicks. Otherwise the likelihood cannot follow the data's mean.",
+    )
     yield _judge(
         "spread",
-        np.sqrt(np.square(distances).mean(axis=1)),
+        distances.mean(axis=1),
         lambda seen, usual: max(seen / usual, usual / seen) > _SPREAD,
-        "The values scatter by {0:.3g}, where the model expects {1:.3g}.",
+        "The values scatter by {0:.3g} on average, where the model expects {1:.3g}.",
         "Let the model learn its noise: leave noise_sd open, or use NegativeBinomial for counts.",
     )
     yield _judge(

@@ -26,6 +26,7 @@ TWO_KINDS = rng().normal(np.where(rng(1).random(200) < 0.3, -2, 2), 0.5)
     [
         (models.BetaBernoulli(), [1, 2], {"trials": 100_000}),
         (models.BetaBernoulli(), np.zeros(300), {}),
+        (models.BetaBernoulli(), rng().binomial(900, 0.1, 80), {"trials": 900, "arms": range(80)}),
         (models.Revenue(), revenue(400), {}),
         (models.WaitingTime(), np.minimum(TIMES, 25), {"censored": TIMES > 25}),
         (models.Linear(), TIMES + rng(1).normal(size=400), {"features": TIMES[:, None]}),

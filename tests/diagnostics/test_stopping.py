@@ -60,7 +60,7 @@ def test_the_three_answers():
 
 def test_a_lead_that_may_be_large_is_not_called_no_difference():
     verdict = counted([125, 100], 1000).should_stop(0.04)
-    assert verdict.lower > -0.04 and verdict.outcome == "keep going"
+    assert 0 < verdict.worst_loss == -verdict.lower < 0.04 and verdict.outcome == "keep going"
 
 
 def test_an_arm_with_few_tries_is_not_beaten_on_a_normal_approximation():
