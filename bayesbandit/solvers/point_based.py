@@ -26,6 +26,7 @@ from bayesbandit.solvers.upper import settle
 from bayesbandit.solvers.value_iteration import solve_upper, sweep_upper
 
 _ROUNDS_PER_SET = 3
+_MAX_STAGES = 16
 _LEAST_WORK = 2_000_000
 _UPPER_SHARE = 0.15  # of a round's work
 _SLOW = 1e-3  # a round that gains less of the gap leaves more work to the upper bound
@@ -58,13 +59,25 @@ def _round(search: Search, rng: np.random.Generator, tolerance: float) -> float:
     """Returns the largest gain at any belief."""
     search.score_nodes()
     before, order = search.nodes["lower"].copy(), np.flatnonzero(search.nodes["corner"] < 0)
-    if search.run.method == "perseus":
-        mixed, enough = rng.permutation(order), before + tolerance
-    else:
+    if search.run.method == "pbvi":
         # Later beliefs follow earlier ones, so this order carries values towards the start.
-        mixed, enough = order[::-1], np.full(len(before), np.inf)
-    search.share_out(mixed, lambda worker, nodes: _back_up_all(worker, nodes, enough))
+        _back_up_short(search, order[::-1], np.full(len(before), np.inf))
+    else:
+        # A stage of Perseus makes few vectors, so several go into a round.
+        wanted = search.pools.used[pools.VECTORS] + len(order) // 4
+        for _ in range(_MAX_STAGES):
+            enough = search.nodes["lower"] + tolerance
+            _back_up_short(search, rng.permutation(order), enough)
+            search.score_nodes()
+            is_still = (search.nodes["lower"] <= enough).all()
+            if is_still or search.run.stopped or search.pools.used[pools.VECTORS] > wanted:
+                break
     return float((search.nodes["lower"] - before)[order].max())
+
+
+def _back_up_short(search: Search, order: Ints, enough: Floats) -> None:
+    """Back up, in order, the nodes whose value is still short of `enough`."""
+    search.share_out(order, lambda worker, nodes: _back_up_all(worker, nodes, enough))
 
 
 def _bound(search: Search, work: int) -> float:
