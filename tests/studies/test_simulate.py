@@ -109,7 +109,7 @@ def test_a_contextual_function():
         n_arms=2,
     )
     seeing, blind = (
-        bb.simulate(arms, model=m, steps=200, runs=3).runs for m in (Linear(), Normal())
+        bb.simulate(arms, model=m, steps=200, runs=3).runs for m in (Linear(0, 1), Normal())
     )
     assert seeing["regret"].mean() < 6
     assert blind["regret"].mean() == pytest.approx(200 / 4, rel=0.2)
