@@ -51,8 +51,9 @@ def read_archive(
     source: PathLike | IO[bytes], kind: str, version: int
 ) -> tuple[dict[str, Any], Arrays]:
     """The header and arrays of an archive of this `kind`, of `version` or an earlier one."""
+    file: Any = source
     try:
-        with np.lib.npyio.NpzFile(source, allow_pickle=False) as members:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as members:
             header = json.loads(members[_HEADER].tobytes())
             found_kind, found_version = header["kind"], header["version"]
             arrays = {name: members[name] for name in members.files if name != _HEADER}

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesbandit.inference.particles import models
+from bayesbandit.inference.particles import models, storage
 from bayesbandit.inference.particles.groups import Groups
-from bayesbandit.inference.particles.growth import extended
+from bayesbandit.inference.particles.growth import grown
+from bayesbandit.inference.particles.review import Review
 from bayesbandit.inference.particles.values import Values, finite, values_at, values_in_contexts
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population
-from bayesbandit.inference.smc.sampler import RowError
 from bayesbandit.inference.smc.stream import Stream, Table
-from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.arrays import Floats
 
 _MAX_LAG = 0.98
 """Forgetting reaches the particles once it has come to this: an error of 1% in their sd."""
@@ -34,16 +35,6 @@ class Particles(NamedTuple):
     values: Floats
     version: int
     """Changes whenever the rest does."""
-
-
-class _Tally(NamedTuple):
-    """What has been seen, and when the program and its units are next looked at."""
-
-    rows: int = 0
-    telling: int = 0
-    """The rows that say something about units: those with features, or a reward other than 0."""
-    verify_at: int = 2
-    rescale_at: int = 1
 
 
 class ProgramPosterior(Posterior):
@@ -61,14 +52,13 @@ class ProgramPosterior(Posterior):
         self._arguments = arguments = Arguments.of(model, n_arms, arm_features)
         self.independent, self.contextual = not arguments.joint, arguments.contextual
         self.columns, self.optional_columns = arguments.required, arguments.optional
-        self._open_units = models.has_open_units(model)
-        self._tally, self._lag = _Tally(), 1.0
+        self._review, self._lag = Review.first(model), 1.0
         self._last_line: Floats | None = None
         self._executor: Executor | None = None
         # A contextual program can be run only once the number of features is known.
         self._groups: Groups | None = None
         if not self.contextual:
-            self._adopt(self._build(model, arguments))
+            self._adopt(self._build(arguments))
 
     @property
     def n_features(self) -> int | None:
@@ -89,78 +79,33 @@ class ProgramPosterior(Posterior):
     # Learning
 
     def update(self, rows: Rows) -> None:
-        if not len(rows):
-            return
-        groups = self._for_features(rows.columns.get("features"))
-        self._learn(
-            groups, rows.arm, groups.program.arguments.lines(rows.arm, rows.columns), rows.weight
-        )
+        if (rows.weight > 0).any():
+            groups = self._for_features(rows.columns.get("features"))
+            lines = groups.program.arguments.lines(rows.arm, rows.columns)
+            self._learn(groups, rows.arm, lines, rows.weight)
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
-        groups, (seen, telling, verify_at, rescale_at) = (
-            self._for_features(row.get("features")),
-            self._tally,
-        )
-        arguments = groups.program.arguments
-        line = arguments.lines((arm,), row)
-        telling += self.contextual or bool(row["reward"])
-        is_routine = seen + 1 < verify_at and not (self._open_units and telling >= rescale_at)
-        if not is_routine or groups is not self._groups or arguments.dtypes or weight <= 0:
-            self._learn(groups, np.array([arm]), line, np.array([weight]))
-            return
-        group, weight = arm * self.independent, weight / self._lag
-        try:
-            groups.put(group, groups.with_rows(group, Table(line, np.array([weight])), weight))
-        except RowError as error:
-            raise _naming_row(error, line) from None
-        self._tally, self._last_line = _Tally(seen + 1, telling, verify_at, rescale_at), line
+        if weight > 0:
+            groups = self._for_features(row.get("features"))
+            self._learn(groups, arm, groups.program.arguments.lines((arm,), row), weight)
 
-    def _learn(self, groups: Groups, arms: Ints, lines: Floats, weights: Floats) -> None:
+    def _learn(self, groups: Groups, arms: Any, lines: Floats, weights: Any) -> None:
+        """`arms` and `weights` are arrays, or numbers for a single line."""
         groups.program.arguments.check_dtypes(lines)
-        tally = self._tally._replace(
-            rows=self._tally.rows + len(lines),
-            telling=self._tally.telling
-            + int(np.count_nonzero(lines[:, 0]) if not self.contextual else len(lines)),
-        )
+        telling = len(lines) if self.contextual else int(np.count_nonzero(lines[:, 0]))
+        review = self._review.counting(len(lines), telling)
         try:
-            if self._open_units and tally.telling >= tally.rescale_at:
-                groups = self._rescaled(groups, lines[weights > 0])
-                tally = tally._replace(rescale_at=tally.telling + 1 + tally.telling // 8)
-            if tally.rows >= tally.verify_at:
-                groups = self._verified(groups, lines)
-                tally = tally._replace(verify_at=16 * tally.rows)
+            if review.due:
+                last_line = lines[:0] if self._last_line is None else self._last_line
+                review, groups = review.carried_out(self.model, groups, lines, last_line)
             tables = _by_group(arms * self.independent, lines, weights / self._lag)
-            streams = {g: groups.with_rows(g, t, float(t.weights.sum())) for g, t in tables}
+            streams = [(group, groups.with_rows(group, new, total)) for group, new, total in tables]
         except RowError as error:
             raise _naming_row(error, lines) from None
-        for group, stream in streams.items():
+        for group, stream in streams:
             groups.put(group, stream)
         self._adopt(groups)
-        self._tally, self._last_line = tally, lines[-1:].copy()
-
-    def _rescaled(self, groups: Groups, lines: Floats) -> Groups:
-        earlier = [stream.current_table().rows for stream in groups.streams]
-        scaled = models.scaled(self.model, groups.program.arguments, np.vstack([*earlier, lines]))
-        if scaled.is_close_to(groups.program.contract.model):
-            return groups
-        return self._refitted(groups, RewardProgram(scaled, groups.program.arguments))
-
-    def _verified(self, groups: Groups, lines: Floats) -> Groups:
-        """Hold the program against plain Pyro on a few real rows."""
-        some = lines[
-            sorted({0, int(lines[:, 0].argmin()), int(lines[:, 0].argmax()), len(lines) - 1})
-        ]
-        some = some if self._last_line is None else np.vstack([self._last_line, some])
-        stream = max(groups.streams, key=lambda stream: stream.watch.searched)
-        program = groups.program.verified(
-            stream.population.position[:, stream.log_weights.argmax()], some
-        )
-        return groups if program is groups.program else self._refitted(groups, program)
-
-    def _refitted(self, groups: Groups, program: RewardProgram) -> Groups:
-        fresh = Groups(program, self._seed, self._size)
-        fresh.refit([stream.current_table() for stream in groups.streams], groups.versions)
-        return fresh
+        self._review, self._last_line = review, lines[-1:].copy()
 
     def decay(self, factor: float) -> None:
         lag = self._lag * factor
@@ -173,25 +118,9 @@ class ProgramPosterior(Posterior):
         table = None if table is None or arm_features is None else np.vstack([table, arm_features])
         changes: dict[str, Any] = {"n_arms": self.n_arms + 1, "arm_features": table}
         if groups := self._groups:
-            arguments = dataclasses.replace(groups.program.arguments, **changes)
-            if self.independent and not arguments.declared & {"n_arms", "arm_features"}:
-                groups.program.arguments = arguments
-                groups.grow(1)
-            else:
-                self._adopt(
-                    self._grown(groups, RewardProgram(groups.program.contract.model, arguments))
-                )
+            self._adopt(grown(groups, dataclasses.replace(groups.program.arguments, **changes)))
         self._arguments = dataclasses.replace(self._arguments, **changes)
         self.n_arms += 1
-
-    def _grown(self, groups: Groups, program: RewardProgram) -> Groups:
-        larger = Groups(program, self._seed, self._size)
-        rng = np.random.default_rng([self._seed, 0, self.n_arms])
-        if self.independent or (stream := extended(groups, larger, rng)) is None:
-            return self._refitted(groups, program)
-        larger.versions = list(groups.versions)
-        larger.put(0, stream)
-        return larger
 
     # Deciding
 
@@ -276,54 +205,27 @@ class ProgramPosterior(Posterior):
 
     def state(self) -> dict[str, NDArray[Any]]:
         state = {"settings": models.describe(self.model), "n_arms": self.n_arms, "seed": self._seed}
-        state |= {"tally": self._tally, "lag": self._lag}
-        if groups := self._groups:
-            program = groups.program
-            state |= {
-                "scaled": models.describe(program.contract.model),
-                "sites": models.site_names(program),
-                "fingerprint": program.fingerprint,
-                "n_features": program.arguments.n_features,
-                "last_line": np.empty((0, program.width))
-                if self._last_line is None
-                else self._last_line,
-                "size": groups.sampler.size,
-                **groups.to_arrays(),
-            }
+        state |= {"review": self._review, "lag": self._lag, "requested_size": self._size or 0}
+        state |= {} if self._last_line is None else {"last_line": self._last_line}
+        state |= {} if self._groups is None else storage.to_arrays(self._groups)
         return {name: np.array(value) for name, value in state.items()}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         saved = str(state["settings" if "settings" in state else "model"])
         if saved != models.describe(self.model):
             raise ValueError(f"it was saved under a different model: {saved[:200]}")
-        seed, groups = int(state["seed"]), None
         arguments = dataclasses.replace(self._arguments, n_arms=int(state["n_arms"]))
-        if "scaled" in state:
-            model = models.with_settings(self.model, str(state["scaled"]))
-            wanted = dataclasses.replace(arguments, n_features=int(state["n_features"]))
-            program = self._program_for(model, wanted)
-            models.check_same_program(program, str(state["sites"]), state["fingerprint"])
-            groups = Groups(program, seed, int(state["size"]))
-            groups.restore(state)
+        seed, size = int(state["seed"]), int(state["requested_size"]) or None
+        if groups := storage.from_arrays(state, self.model, arguments, seed, self._groups):
+            groups.requested_size = size
             self._adopt(groups)
-        self._groups, self._seed, self._arguments, self.n_arms = (
-            groups,
-            seed,
-            arguments,
-            arguments.n_arms,
-        )
-        self._tally, self._lag = _Tally(*state["tally"].tolist()), float(state["lag"])
-        self._last_line = state["last_line"].copy() if self._tally.rows else None
+        self._groups, self._arguments, self.n_arms = groups, arguments, arguments.n_arms
+        self._review, self._lag = Review(*state["review"].tolist()), float(state["lag"])
+        self._last_line = state["last_line"].copy() if "last_line" in state else None
+        self._seed, self._size = seed, size
 
-    def _program_for(self, model: models.Model, arguments: Arguments) -> RewardProgram:
-        if self._groups and models.describe(self.program.contract.model) == models.describe(model):
-            known = self.program.arguments
-            if (known.n_arms, known.n_features) == (arguments.n_arms, arguments.n_features):
-                return self.program
-        return RewardProgram(model, arguments)
-
-    def _build(self, model: models.Model, arguments: Arguments) -> Groups:
-        return Groups(RewardProgram(model, arguments), self._seed, self._size)
+    def _build(self, arguments: Arguments) -> Groups:
+        return Groups(RewardProgram(self.model, arguments), self._seed, self._size)
 
     def _adopt(self, groups: Groups) -> None:
         if groups is not self._groups:
@@ -336,7 +238,7 @@ class ProgramPosterior(Posterior):
             if features is None:
                 raise ValueError("the model is contextual and has seen no features yet: give some")
             arguments = dataclasses.replace(self._arguments, n_features=features.shape[-1])
-            return self._build(self.model, arguments)
+            return self._build(arguments)
         if features is not None and features.shape[-1] != groups.program.arguments.n_features:
             raise ValueError(f"the model has {self.n_features} features, not {features.shape[-1]}")
         return groups
@@ -350,12 +252,20 @@ class ProgramPosterior(Posterior):
         return self._values
 
 
-def _by_group(groups: Ints, lines: Floats, weights: Floats) -> Iterator[tuple[int, Table]]:
+def _by_group(groups: Any, lines: Floats, weights: Any) -> list[tuple[int, Table, float]]:
+    """Each group with its rows, equal ones merged, and their total weight."""
+    if not isinstance(groups, np.ndarray):
+        return [(groups, Table(lines, np.array([weights])), weights)]
     order = np.flatnonzero(weights > 0)
     order = order[np.argsort(groups[order], kind="stable")]
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        if len(rows):
-            yield int(groups[rows[0]]), Table(lines[rows], weights[rows]).merged()
+    return [
+        (
+            int(groups[rows[0]]),
+            Table(lines[rows], weights[rows]).merged(),
+            float(weights[rows].sum()),
+        )
+        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    ]
 
 
 def _naming_row(error: RowError, lines: Floats) -> ValueError:

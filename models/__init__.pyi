@@ -8,6 +8,7 @@ from .hierarchical import HierarchicalClicks as HierarchicalClicks
 from .linear import Linear as Linear
 from .linear import SharedLinear as SharedLinear
 from .logistic import Logistic as Logistic
+from .logistic import SharedLogistic as SharedLogistic
 from .pomdp import POMDP as POMDP
 from .problems import LightDark as LightDark
 from .problems import MachineMaintenance as MachineMaintenance

@@ -1,11 +1,8 @@
 """The streams of a bandit, and their upkeep. A group is one arm, or all of a joint model."""
 
-from collections.abc import Mapping
 from concurrent.futures import Executor, Future
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.smc.sampler import Sampler
@@ -20,7 +17,7 @@ _CANNOT_WAIT = 10.0
 
 class Groups:
     def __init__(self, program: RewardProgram, seed: int, size: int | None = None) -> None:
-        self.program, self.seed = program, seed
+        self.program, self.seed, self.requested_size = program, seed, size
         self.sampler = Sampler(program, np.random.default_rng([seed, 0]), size)
         self.streams: list[Stream] = []
         self.versions: list[int] = []
@@ -103,36 +100,18 @@ class Groups:
         for group, stream in enumerate([self.settled(*pair) for pair in enumerate(faded)]):
             self.put(group, stream)
 
-    def refit(self, tables: list[Table], versions: list[int]) -> None:
-        """Give these fresh groups the rows of others."""
-        self.versions = list(versions)
-        for group, table in enumerate(tables):
-            self.put(group, self.with_rows(group, table, float(table.weights.sum())))
+    def empty_for(self, program: RewardProgram) -> "Groups":
+        """Groups without rows for another program, which carry on these versions."""
+        fresh = Groups(program, self.seed, self.requested_size)
+        fresh.versions[: len(self.versions)] = [version + 1 for version in self.versions]
+        return fresh
+
+    def refitted(self, program: RewardProgram) -> "Groups":
+        fresh = self.empty_for(program)
+        for group, stream in enumerate(self.streams):
+            if len((table := stream.current_table()).rows):
+                fresh.put(group, fresh.with_rows(group, table, float(table.weights.sum())))
+        return fresh
 
     def weights(self, group: int) -> Floats:
         return np.diff(self.cumulative[group], prepend=0.0)
-
-    def to_arrays(self) -> dict[str, Any]:
-        arrays: dict[str, Any] = {
-            "versions": self.versions,
-            "deadlines": self.deadlines,
-            "uses": self.uses,
-        }
-        each = [stream.to_arrays() for stream in self.streams]
-        for name in each[0]:
-            parts = [np.atleast_1d(found[name]) for found in each]
-            arrays[f"streams.{name}"] = np.concatenate(parts)
-            arrays[f"lengths.{name}"] = [len(part) if each[0][name].ndim else -1 for part in parts]
-        return arrays
-
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        """Continue from `to_arrays`. Each field of all the streams is stored end to end."""
-        fields = {}
-        for key in (key for key in arrays if key.startswith("streams.")):
-            name = key.removeprefix("streams.")
-            joined, lengths = arrays[key], arrays[f"lengths.{name}"]
-            fields[name] = joined if lengths[0] < 0 else np.split(joined, np.cumsum(lengths)[:-1])
-        for group in range(len(self.streams)):
-            self.put(group, Stream.from_arrays({name: x[group] for name, x in fields.items()}))
-        self.versions, self.deadlines = arrays["versions"].tolist(), arrays["deadlines"].tolist()
-        self.uses, self.next_deadline = int(arrays["uses"]), 0

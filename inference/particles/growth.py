@@ -1,13 +1,33 @@
-"""Carry a joint posterior over to the same program with one more arm."""
+"""Carry a posterior over to the same program with one more arm."""
 
 import numpy as np
 
 from bayesbandit.inference.particles.groups import Groups
 from bayesbandit.inference.programs import sampling
+from bayesbandit.inference.programs.arguments import Arguments
+from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.smc.stream import Stream
 
 
-def extended(smaller: Groups, larger: Groups, rng: np.random.Generator) -> Stream | None:
+def grown(groups: Groups, arguments: Arguments) -> Groups:
+    """The groups for `arguments`, which have one more arm: these, where arms know no others."""
+    if not arguments.declared & {"arm", "n_arms", "arm_features"}:
+        groups.program.arguments = arguments
+        groups.grow(1)
+        return groups
+    program = RewardProgram(groups.program.contract.model, arguments)
+    if arguments.joint:
+        larger, rng = (
+            groups.empty_for(program),
+            np.random.default_rng([groups.seed, 0, arguments.n_arms]),
+        )
+        if (stream := _extended(groups, larger, rng)) is not None:
+            larger.put(0, stream)
+            return larger
+    return groups.refitted(program)
+
+
+def _extended(smaller: Groups, larger: Groups, rng: np.random.Generator) -> Stream | None:
     """The old particles, each with the new arm's latents drawn from their prior given it.
 
     None unless that is the posterior, which it is not if the number of arms enters the old arms'

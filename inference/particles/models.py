@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.programs.arguments import Arguments
-from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.reward_model import RewardModel
 
@@ -44,17 +43,3 @@ def with_settings(model: Any, description: str) -> Model:
     return dataclasses.replace(
         model, **{n: settings[n] for n, v in vars(model).items() if v is None}
     )
-
-
-def site_names(program: RewardProgram) -> str:
-    return ", ".join([*program.contract.latents, *program.arguments.scalars])
-
-
-def check_same_program(program: RewardProgram, names: str, fingerprint: Floats) -> None:
-    if site_names(program) != names:
-        raise ValueError(
-            f"it was saved under a different model, with the sites and columns {names}"
-        )
-    found = program.fingerprint
-    if found.shape != fingerprint.shape or not np.allclose(found, fingerprint, 1e-9, 1e-9, True):
-        raise ValueError("it was saved under a different model: prior, likelihood or value differ")

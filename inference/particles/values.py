@@ -38,7 +38,7 @@ class Values:
 
     def __init__(self, groups: Groups) -> None:
         self._groups, self._program = groups, groups.program
-        self._table = np.empty((0, 0, 0))
+        self._table: Floats = np.empty((0, 0, 0))
         self._summaries: dict[int, tuple[tuple[int, float | None], Floats]] = {}
 
     def draw(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:

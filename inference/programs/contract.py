@@ -41,7 +41,7 @@ class Contract:
 def probe_lines(arguments: Arguments) -> list[Floats]:
     """Tables of 1, 3, 5 and 5 rows. Zeros and ones suit most supports; fractions suit the rest."""
     rng = np.random.default_rng(0)
-    tables = []
+    tables: list[Floats] = []
     for rewards in ([1], [1, 0, 1], [0, 1, 1, 0, 1], [0.3, 0.9, 0.5, 0.2, 0.7]):
         count = len(rewards)
         columns: dict[str, Any] = dict.fromkeys(arguments.outcomes, np.ceil(rewards))

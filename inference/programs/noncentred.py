@@ -64,7 +64,7 @@ def _map(
     def supply(site: Site) -> torch.Tensor | None:
         if site.name not in stretches:
             latent = contract.row_latents.get(site.name)
-            return latent and latent.value_at(torch.zeros(latent.shape))
+            return latent.value_at(torch.zeros(latent.shape)) if latent else None
         position = mapped[site.name] = stretch = stretches[site.name]
         inner = sites.unwrap(site.distribution)[-1]
         if isinstance(inner, _LOCATION_SCALE):

@@ -81,7 +81,7 @@ class _Collector(Messenger):
 
     def _pyro_param(self, msg: Any) -> None:
         """A parameter is a constant, and stays out of Pyro's global store."""
-        name, initial = [*msg["args"], None][:2]
+        name, initial = msg["args"][0], msg["args"][1:] and msg["args"][1]
         store = pyro.get_param_store()
         value = store[name] if name in store else initial() if callable(initial) else initial
         msg["value"], msg["done"] = value.detach(), True

@@ -47,7 +47,7 @@ class Mixture(NamedTuple):
         """The squared distance from each component in its own scale, [components, particles]."""
         return _assign(*self, position)[2]
 
-    def __call__(self, position: Floats, gradient: bool) -> Evaluation:
+    def evaluate(self, position: Floats, gradient: bool) -> Evaluation:
         log_density, belonging, distances = _assign(*self, position)
         slope = np.zeros_like(position) if gradient else position[:0]
         dim = len(position)
@@ -68,16 +68,16 @@ def fit_mixture(population: Population, splits: int = _MAX_SPLITS) -> Mixture | 
     for level in range(splits + 1):
         if level:
             belonging = _split(position, weights, belonging)
-        *parts, belonging, fit = _expectation_maximisation(
+        shares, means, factors, belonging, fit = _expectation_maximisation(
             position, weights, belonging, _EM_STEPS if level else 2
         )
         if not len(belonging):
             break
         # The Kullback-Leibler divergence, with Akaike's correction.
-        miss = -fit - entropy + len(belonging) * parameter_cost
+        miss = float(-fit - entropy + len(belonging) * parameter_cost)
         stalled = miss > best_miss - 0.03
         if miss < best_miss:
-            best, best_miss = Mixture(parts[0], parts[1], parts[2] * _WIDENING), miss
+            best, best_miss = Mixture(shares, means, factors * _WIDENING), miss
         if abs(miss) < 0.1 + 0.02 * dim or (stalled and best_miss < 0.7):
             break
     return best

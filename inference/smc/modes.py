@@ -49,7 +49,7 @@ def distant_modes(
     alive = population.log_density > -np.inf
     evenly = drawn(population.position, np.where(alive, 0.0, -np.inf))
     count = _COSTLY_CLIMBS if target.costly else _CLIMBS
-    starts = subset(population.position, resample(alive * 1.0, count, rng))
+    starts = subset(population.position, resample(alive.astype(float), count, rng))
     peaks = _peaks(target, density, _cover(evenly, 0), starts, None, 2 * _LONG_CLIMB)
     return _join(peaks) if peaks else None
 
@@ -63,7 +63,7 @@ def restart(
     at_end = density(position, False).log_density
     if not (at_end > -np.inf).any():
         return population.reweighted(at_end), False
-    return temper(target, population, mixture, density, at_end, rng, patience=4)
+    return temper(target, population, mixture.evaluate, density, at_end, rng, patience=4)
 
 
 def _cover(population: Population, splits: int = 4) -> Mixture:
@@ -158,7 +158,7 @@ def _laplace_factor(whitened: Density, peak: Floats, basis: Floats, free: Bools)
         nudge = min(nudge, 0.1 / np.sqrt(np.abs(np.diag(curvature)).max() + 1e-300))
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     values = np.where(values > 1e-10 * abs(values).max(), values, np.maximum(abs(values), 1.0))
-    lower = np.linalg.qr((basis @ vectors / np.sqrt(values)).T, mode="r").T
+    lower = np.linalg.qr((basis @ vectors / np.sqrt(values)).T).R.T
     return np.ascontiguousarray(lower * np.sign(np.diag(lower)))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesbandit.inference.smc import modes
+from bayesbandit.inference.smc.faults import far_and_wide, without_faults
 from bayesbandit.inference.smc.population import Population, default_size, drawn, subset
 from bayesbandit.inference.smc.stream import Stream, Table, Watch, weigh
 from bayesbandit.inference.smc.target import Density, Target
@@ -32,14 +33,6 @@ class AccuracyWarning(UserWarning):
     """The sampler could not confirm that its draws are as accurate as usual."""
 
 
-class RowError(ValueError):
-    """A row that the model cannot take."""
-
-    def __init__(self, row: Floats, reason: str) -> None:
-        super().__init__(reason)
-        self.row = row
-
-
 class Sampler:
     def __init__(self, target: Target, rng: np.random.Generator, size: int | None = None) -> None:
         self.target, self.size = target, size or default_size(target)
@@ -54,7 +47,7 @@ class Sampler:
         usable = (log_density > -np.inf) & np.isfinite(position).all(0)
         if not usable.any():
             raise ValueError("the model's prior has no finite density at its own draws")
-        chosen = resample(usable * 1.0, self.size, rng)
+        chosen = resample(usable.astype(float), self.size, rng)
         population = drawn(subset(position, chosen), log_density[chosen])
         if not target.has_factors:
             return population
@@ -89,7 +82,7 @@ class Sampler:
         log_weights = stream.log_weights + change
         cumulative, log_mass, size = weigh(log_weights)
         if not size > 0:
-            log_weights = self._without_faults(stream, new, log_weights)
+            log_weights = without_faults(self.target, self.prior, stream, new.rows, log_weights)
             cumulative, log_mass, size = weigh(log_weights)
         searched, arrived, surprise = stream.watch
         if stream.usual_fit > -math.inf:
@@ -124,7 +117,8 @@ class Sampler:
     @_quiet
     def refresh(self, stream: Stream, rng: np.random.Generator) -> Stream:
         """New, evenly weighted particles."""
-        table, at_end = stream.current_table(), stream.at_present()
+        table = stream.current_table()
+        at_end: Floats | None = stream.at_present()
         if stream.fade < 1 and not (kept := table.weights > _FORGOTTEN).all():
             table, at_end = Table(table.rows[kept], table.weights[kept]), None
         population, known = stream.population, stream.table
@@ -182,64 +176,6 @@ class Sampler:
             with np.errstate(all="ignore"):
                 population = renew(self.target, population, density, rng)
 
-    def _carry(
-        self,
-        population: Population,
-        start: Density,
-        end: Density,
-        at_end: Floats | None,
-        rng: np.random.Generator,
-    ) -> Population:
-        target, arrived = self.target, False
-        at_end = end(population.position, False).log_density if at_end is None else at_end
-        if (at_end + population.log_weights > -np.inf).any():
-            population, arrived = temper(target, population, start, end, at_end, rng)
-        else:
-            position = self._far_and_wide(population, rng)
-            population = drawn(position, end(position, False).log_density)
-            if not (population.log_density > -np.inf).any():
-                raise ValueError("no parameters of the model can explain all the rows together")
-        if not arrived and (mixture := modes.distant_modes(target, population, end, rng)):
-            population, arrived = modes.restart(target, mixture, end, self.size, rng)
-        if not arrived:
-            raise ValueError(
-                "the sampler could not reach the posterior: it may be improper, or the rows may be "
-                "all but impossible under the model"
-            )
-        return population
-
-    def _far_and_wide(self, population: Population, rng: np.random.Generator) -> Floats:
-        """Positions on all scales, from around the particles to far outside the prior."""
-        prior = self.prior.position
-        centres = np.hstack(
-            [prior, subset(population.position, resample(population.weights, self.size, rng))] * 2
-        )
-        offsets = subset(
-            prior - np.median(prior, 1)[:, None], rng.integers(self.size, size=4 * self.size)
-        )
-        return centres + offsets * 10 ** rng.uniform(-2, 2, 4 * self.size)
-
-    @_quiet
-    def _without_faults(self, stream: Stream, new: Table, log_weights: Floats) -> Floats:
-        """Raise if the model or a row is at fault. What remains are particles to be dropped."""
-        position, alive = stream.population.position, stream.log_weights > -np.inf
-        broken = alive & ~(log_weights < np.inf)
-        if broken.any():
-            particle = subset(
-                position, np.where(broken, stream.log_weights, -np.inf).argmax()[None]
-            )
-            row = new.rows[np.argmin(self.target.log_likelihood(particle, new.rows)[:, 0] < np.inf)]
-            if reason := self.target.explain_nan(particle[:, 0], row):
-                raise RowError(row, reason)
-        log_weights = np.where(alive & ~broken, log_weights, -np.inf)
-        if not (log_weights > -np.inf).any():
-            wide = self._far_and_wide(stream.population, np.random.default_rng(0))
-            typical = subset(position, stream.log_weights.argmax()[None])
-            for row in new.rows[~np.isfinite(self.target.log_likelihood(typical, new.rows)[:, 0])]:
-                if not np.isfinite(self.target.log_likelihood(wide, row[None])).any():
-                    raise RowError(row, self.target.explain_impossible(typical[:, 0], row))
-        return log_weights
-
     def draw(self, stream: Stream, count: int, rng: np.random.Generator) -> Floats:
         """`count` positions from the stream's posterior, in random order."""
         needed = -(-count // self.size)
@@ -253,6 +189,32 @@ class Sampler:
         """The log marginal likelihood: to about 0.02 in few dimensions, and 0.5 in dozens."""
         populations = itertools.islice(self.generations(stream, rng), 4)
         return float(np.mean([p.log_normaliser for p in populations])) - self.prior.log_normaliser
+
+    def _carry(
+        self,
+        population: Population,
+        start: Density,
+        end: Density,
+        at_end: Floats | None,
+        rng: np.random.Generator,
+    ) -> Population:
+        target, arrived = self.target, False
+        at_end = end(population.position, False).log_density if at_end is None else at_end
+        if (at_end + population.log_weights > -np.inf).any():
+            population, arrived = temper(target, population, start, end, at_end, rng)
+        else:
+            position = far_and_wide(self.prior, population, rng)
+            population = drawn(position, end(position, False).log_density)
+            if not (population.log_density > -np.inf).any():
+                raise ValueError("no parameters of the model can explain all the rows together")
+        if not arrived and (mixture := modes.distant_modes(target, population, end, rng)):
+            population, arrived = modes.restart(target, mixture, end, self.size, rng)
+        if not arrived:
+            raise ValueError(
+                "the sampler could not reach the posterior: it may be improper, or the rows may be "
+                "all but impossible under the model"
+            )
+        return population
 
 
 def _warn_if_unmixed(populations: list[Population]) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,8 @@ class Target(ABC):
         return self.given(np.empty((0, self.width)), np.empty(0))
 
 
-class Given(NamedTuple):
+@dataclass(frozen=True)
+class Given:
     """A target's density given some rows."""
 
     target: Target

@@ -4,6 +4,7 @@ They are accurate to about 1e-15, and treat 0, infinities and NaN as IEEE 754 do
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 
 @_inlined
-def _power_of_two(exponent: int) -> float:
+def _power_of_two(exponent: Any) -> float:
     return np.int64((exponent + 1023) << 52).view(np.float64)
 
 
@@ -62,7 +63,7 @@ def log(x: float) -> float:
     ratio = (mantissa - 1) / (mantissa + 1)
     whole = np.int64(exponent + _ROUNDER_BITS).view(np.float64) - _ROUNDER
     whole = whole - 54 if subnormal else whole
-    result = whole * _LOG_2 + ratio * _polynomial(_ATANH, ratio * ratio)
+    result: float = whole * _LOG_2 + ratio * _polynomial(_ATANH, ratio * ratio)
     result = result if x < np.inf else x
     result = np.nan if x < 0 else result
     return -np.inf if x == 0 else result

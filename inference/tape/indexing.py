@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.tape import graph
-from bayesbandit.inference.tape.graph import Node, Scalar
+from bayesbandit.inference.tape.graph import Node
 from bayesbandit.inference.tape.operators import Symbols, less
 
 
-def _pick(table: Symbols, indices: Sequence[Scalar]) -> Any:
+def _pick(table: Symbols, indices: Sequence[Any]) -> Any:
     """table[*indices]."""
     table = table[(*(slice(None) if isinstance(i, Node) else int(i) for i in indices), ...)]
     for index in indices:
@@ -37,7 +37,7 @@ def _index(x: Symbols, indices: list[Symbols | None]) -> Symbols:
 def _gather(x: Symbols, dim: int, index: Symbols) -> Symbols:
     result = np.empty(index.shape, object)
     for at in np.ndindex(index.shape):
-        indices: list[Scalar] = list(at)
+        indices: list[Any] = list(at)
         indices[dim] = index[at]
         result[(*at, ...)] = _pick(x, indices)
     return result

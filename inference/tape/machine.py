@@ -11,7 +11,7 @@ and the cost of decoding it is shared. A tape has four stages:
 
 import math
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -215,7 +215,7 @@ def _transfer(op: int, x: Floats, index: int, memory: _Memory, first: int, lanes
 
 
 @_bare
-def apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
+def apply(op: Any, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
     """One of the pure functions."""
     if op <= Op.EQUAL:
         _combine(op, result, x, y, z)

@@ -15,7 +15,7 @@ from bayesbandit.inference.tape import graph
 from bayesbandit.inference.tape.graph import Node, Scalar
 from bayesbandit.inference.tape.machine import Op
 
-Symbols = NDArray[np.object_]
+Symbols = NDArray[Any]
 
 
 def _elementwise(function: Callable[..., Scalar], arity: int = 1) -> Any:

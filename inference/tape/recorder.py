@@ -220,7 +220,7 @@ class _Escapes(TorchFunctionMode):
         if any(map(self.recorder.knows, escaping)):
             raise Untraceable(f"it takes numbers out of a tensor with {name}")
         if name == "one_hot" and self.recorder.knows(args[0]):  # it would read the largest index
-            (count,) = (*args[1:], *(kwargs or {}).values())
+            count = kwargs["num_classes"] if kwargs else args[1]
             return (args[0][..., None] == torch.arange(count)).long()
         if name == "__bool__" and self.recorder.knows(args[0]):
             args = (args[0] != 0,) if args[0].dtype != torch.bool else args
