@@ -24,6 +24,9 @@ from bayesbandit.values import whole
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
+    from bayesbandit.stopping import Verdict
+
 
 class Bandit(Player):
     """Chooses among `arms`, a list of names or a count, and learns from their rewards.
@@ -128,7 +131,9 @@ class Bandit(Player):
         with self._lock:
             return to_arviz(self, *arguments, **options)
 
-    def diagnose(self, features: Any = None, *, audit: bool = False, seed: int = 0) -> Any:
+    def diagnose(
+        self, features: Any = None, *, audit: bool = False, seed: int = 0
+    ) -> "BanditDiagnosis":
         """Can the posterior be trusted? See `bayesbandit.diagnostics.diagnosis.diagnose`."""
         from bayesbandit.diagnostics.diagnosis import diagnose
 
@@ -137,7 +142,7 @@ class Bandit(Player):
 
     def should_stop(
         self, tolerance: float = 0.0, features: Any = None, *, error_rate: float = 0.05
-    ) -> Any:
+    ) -> "Verdict":
         """A verdict that holds however often one asks. See `bayesbandit.stopping.should_stop`."""
         from bayesbandit.stopping import should_stop
 
