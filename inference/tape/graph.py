@@ -71,6 +71,10 @@ class Graph:
     def position(self, index: int) -> Node:
         return self.node(Op.POSITION, level=PARTICLE, detail=index)
 
+    def cell(self, first: int, stride: int) -> Node:
+        """An input for each particle and row: line `first + stride * row` of the position."""
+        return self.node(Op.POSITION, level=BOTH, detail=(first, stride))
+
     def column(self, index: int) -> Node:
         return self.node(Op.COLUMN, level=ROW, detail=index)
 

@@ -37,10 +37,10 @@ class Op(IntEnum):
     GATHER = auto()  # register a + s, of c
     SCATTER = auto()  # register out + s, of c, += x
     LOOKUP = auto()  # constant b + x, of c
-    POSITION = auto()  # coordinate b
+    POSITION = auto()  # coordinate b + row * c
     COLUMN = auto()  # the rows' column b
     WEIGHT = auto()
-    STORE = auto()  # output b + row = x
+    STORE = auto()  # output b + row * c = x
     STORE_SCALAR = auto()  # the rows' scalar b = x
     # From here on, pure functions of x, y, z.
     DIVIDE = auto()
@@ -128,7 +128,7 @@ def _execute(code: NDArray[np.int32], n_rows: int, memory: _Memory, first: int, 
             elif op <= Op.LOOKUP:
                 _index(op, out, a, b, c, memory, row)
             elif op <= Op.STORE_SCALAR:
-                _transfer(op, registers[out], b + row, memory, first, lanes)
+                _transfer(op, registers[out], b + row * c, memory, first, lanes)
             else:
                 apply(op, registers[out], registers[a], registers[b], registers[c])
 

@@ -30,7 +30,7 @@ class _Slot(NamedTuple):
 
 
 def make_tape(outputs: Sequence[Scalar], per_row: bool = False) -> Tape:
-    """A tape that computes `outputs`; with `per_row`, a single output for every row."""
+    """A tape that computes `outputs`; with `per_row`, all of them for each row in turn."""
     return _Scheduler(outputs, per_row).tape()
 
 
@@ -41,7 +41,7 @@ class _Scheduler:
         self.constant_places: dict[Any, int] = {}
         self.scalars: dict[Node, int] = {}
         self.slots: dict[Any, _Slot] = {}
-        self.n_outputs = (0, 1) if per_row else (len(outputs), 0)
+        self.n_outputs = (0, len(outputs)) if per_row else (len(outputs), 0)
 
         nodes = list(in_order(outputs))
         self.uses = Counter([*outputs, *(a for node in nodes for a in node.arguments)])
@@ -78,7 +78,8 @@ class _Scheduler:
 
     def _store(self, output: Scalar, indices: list[int], stage: int) -> None:
         for index in indices:
-            self.stages[stage].append((Op.STORE, self._vector(output, stage), 0, index, 0))
+            register = self._vector(output, stage)
+            self.stages[stage].append((Op.STORE, register, 0, index, self.n_outputs[1]))
 
     def _compute(self, node: Node, stage: int) -> None:
         op, arguments, emit = node.op, node.arguments, self.stages[stage].append
@@ -100,6 +101,8 @@ class _Scheduler:
         elif op is Op.LOOKUP:
             index = self._vector(arguments[0], stage)
             emit((op, out, index, self._constants(node.detail), len(node.detail)))
+        elif op is Op.POSITION and node.level == BOTH:
+            emit((op, out, 0, *node.detail))
         elif not arguments:
             emit((op, out, 0, node.detail, 0))
         else:
