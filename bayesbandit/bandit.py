@@ -85,7 +85,10 @@ class Bandit(Player):
     def context(self, features: Any) -> Floats | None:
         """The vector that the model gets for these features."""
         with self._lock:
-            return self._view(features, optional=True).features
+            view = self._view(features, optional=True)
+            if view.posterior is not self.posterior and self.tries.any():
+                raise ValueError("the features have a category that no row has had")
+            return view.features
 
     def rows(self) -> Rows:
         """The rows learnt from, with arms as indices, features encoded and weights as of now."""
