@@ -1,0 +1,5 @@
+"""Acting in a POMDP whose parameters are uncertain."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .ensemble import Ensemble as Ensemble
+from .posterior import POMDPPosterior as POMDPPosterior
+from .posterior import learn as learn

@@ -1,0 +1,200 @@
+"""`learn`: the posterior over a POMDP's parameters, kept up to date as episodes come."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from bayesbandit.inference.diagnostics.checks import Diagnosis
+from bayesbandit.inference.diagnostics.quantities import by_element
+from bayesbandit.inference.isolation import isolated
+from bayesbandit.inference.pomdp.learning import checks
+from bayesbandit.inference.pomdp.learning.episodes import encode
+from bayesbandit.inference.pomdp.learning.parameters import Parameters
+from bayesbandit.inference.pomdp.learning.stages import taken
+from bayesbandit.inference.pomdp.learning.tables import Tables
+from bayesbandit.inference.pomdp.learning.target import EpisodeTarget
+from bayesbandit.inference.smc.faults import RowError
+from bayesbandit.inference.smc.population import Population, subset
+from bayesbandit.inference.smc.sampler import Sampler, _warn_if_unmixed
+from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.inference.weights import resample
+from bayesbandit.models.arrays import Floats
+from bayesbandit.models.pomdp import POMDP
+
+if TYPE_CHECKING:
+    import pandas
+
+_USES = 0.25
+"""The share of the particles that may be acted on before they are renewed."""
+
+
+def learn(
+    program: Callable[[], POMDP],
+    episodes: Any = (),
+    *,
+    particles: int | None = None,
+    seed: int | None = 0,
+) -> "POMDPPosterior":
+    """The posterior over the parameters that `program` samples before it returns a `POMDP`.
+
+    An episode is a list of steps: (action, observation), (action, observation, reward) or
+    (action, observation, reward, done). None stands for what was not logged, except that where the
+    POMDP has terminal states, an observation of None marks the end. The hidden states must be
+    finitely many, and are summed out exactly. Without episodes, the result is the prior.
+    """
+    posterior = POMDPPosterior(program, particles, seed)
+    posterior.update(episodes)
+    return posterior
+
+
+class POMDPPosterior:
+    """What `learn` returns. Reads change nothing, and an `update` that raises loses nothing."""
+
+    def __init__(
+        self, program: Callable[[], POMDP], particles: int | None = None, seed: int | None = 0
+    ) -> None:
+        size = None if particles is None else whole(particles, "particles", 16)
+        self.parameters = Parameters(program)
+        self.target = EpisodeTarget(Tables(self.parameters))
+        self._entropy = int(np.random.default_rng(seed).integers(2**63))
+        self.sampler = Sampler(self.target, self._rng(0), size)
+        self.rows = np.empty((0, 1))
+        """The row of each episode that has steps, in the order given."""
+        self.n_episodes = self.n_steps = self._changes = self._uses = 0
+        self._adopt(self.sampler.start())
+
+    def __repr__(self) -> str:
+        return (
+            f"POMDPPosterior({', '.join(self.parameters.names)}; {self.n_episodes:,} episodes, "
+            f"{self.n_steps:,} steps)"
+        )
+
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._entropy, *purpose])
+
+    def _adopt(self, stream: Stream) -> None:
+        self._changes += 1
+        self.stream, self._read = stream, list[Population]()
+        self._generations: Iterator[Population] | None = None
+
+    def update(self, episodes: Any) -> None:
+        """Condition on further episodes. If one is refused, none of them is taken."""
+        encoded = encode(self.target.tables, episodes)
+        lengths = np.array([len(episode) for episode in encoded], np.int64)
+        rows, stream = self.target.rows_of(encoded), self.stream
+        new, rng = rows[lengths > 0], self._rng(1, self._changes)
+        try:
+            self._screen(new)
+            stream = taken(self.sampler, stream, new, self.n_steps, rng)
+        except RowError as error:
+            raise ValueError(f"episode {(rows[:, 0] == error.row[0]).argmax()}, {error}") from None
+        self._uses *= stream.population is self.stream.population
+        self.rows = np.vstack([self.rows, new])
+        self.n_episodes, self.n_steps = (
+            self.n_episodes + len(rows),
+            self.n_steps + int(lengths.sum()),
+        )
+        if len(new):
+            self._adopt(stream)
+
+    def _screen(self, rows: Floats) -> None:
+        """Refuse an impossible episode before the work on the others, and the first one first."""
+        if len(rows) > 1:
+            few = subset(
+                self.stream.population.position,
+                np.arange(0, self.sampler.size, self.sampler.size // 16),
+            )
+            for row in rows[~np.isfinite(self.target.log_likelihood(few, rows)).any(axis=1)][:8]:
+                self.sampler.absorb(self.stream, Table(row[None], np.ones(1)), 1.0)
+
+    def generations(self) -> Iterator[Population]:
+        """Ever new populations of particles; the same ones until the next update."""
+        for index in itertools.count():
+            if index == len(self._read):
+                # Taken out while it runs: a generator that was interrupted cannot go on.
+                source, self._generations = self._generations, None
+                rng = self._rng(2, self._changes, index)
+                source = source or self.sampler.generations(self.stream, rng)
+                self._read.append(next(source))
+                self._generations = source
+            yield self._read[index]
+
+    def positions(self, count: int, seed: Any = None) -> Floats:
+        """[dim, count] draws in unconstrained coordinates."""
+        count = whole(count, "the number of draws", 1)
+        rng = self._rng(3, self._changes) if seed is None else np.random.default_rng(seed)
+        populations = list(itertools.islice(self.generations(), -(-count // self.sampler.size)))
+        _warn_if_unmixed(populations)
+        weights = np.concatenate([each.weights for each in populations])
+        order = rng.permutation(len(weights))
+        chosen = rng.permutation(order[resample(weights[order], count, rng)])
+        return subset(np.hstack([each.position for each in populations]), chosen)
+
+    def draws(self, count: int = 1000, seed: Any = None) -> dict[str, Floats]:
+        """The program's sampled and deterministic sites, each [count, ...]."""
+        return self.parameters.sites(self.positions(count, seed))
+
+    def summary(self, draws: int = 1000, level: float = 0.95) -> "pandas.DataFrame":
+        """Each parameter's mean, sd and central interval."""
+        import pandas
+
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level!r}")
+        names, values = by_element(self.draws(draws), 1)
+        lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        columns = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
+        return pandas.DataFrame(columns | {"lower": lower, "upper": upper}, index=names)
+
+    def models(self, count: int, seed: Any = None) -> list[POMDP]:
+        """The POMDPs at `draws(count, seed)`."""
+        return self.parameters.models(self.positions(count, seed))
+
+    def mean_model(self) -> POMDP:
+        """The POMDP at the posterior mean; a finite parameter takes its likeliest value."""
+        draws, values = self.draws(), {}
+        latents = self.parameters.prior.contract.latents.values()
+        for name, latent in zip(self.parameters.names, latents, strict=True):
+            distinct, counts = np.unique(draws[name], axis=0, return_counts=True)
+            values[name] = distinct[counts.argmax()] if latent.count else draws[name].mean(axis=0)
+        with isolated():
+            return self.parameters.of({name: torch.tensor(x) for name, x in values.items()})
+
+    def draw_model(self, rng: np.random.Generator) -> tuple[POMDP, Mapping[str, Floats]]:
+        """One POMDP to act on, and its sites. Not a read: particles are renewed as they are used."""
+        if self._uses >= _USES * self.stream.effective_size:
+            self._adopt(self.sampler.settle(self.stream, self._rng(1, self._changes), used_up=True))
+            self._uses = 0
+        self._uses += 1
+        chosen = np.searchsorted(self.stream.cumulative, rng.random(1), side="right")
+        position = subset(self.stream.population.position, chosen)
+        sites = {name: values[0] for name, values in self.parameters.sites(position).items()}
+        return self.parameters.models(position)[0], sites
+
+    def log_evidence(self) -> float:
+        """The log probability, or density, of all that the episodes show, given their actions."""
+        if not self.n_steps:
+            return 0.0
+        estimates = [each.log_normaliser for each in itertools.islice(self.generations(), 4)]
+        return float(np.mean(estimates)) - self.sampler.prior.log_normaliser
+
+    def diagnose(self, seed: Any = 0) -> Diagnosis:
+        """Check the sampler by independent runs, the prior against the data, and the fit."""
+        return checks.diagnose(self, np.random.default_rng(seed))
+
+    def to_arviz(self, draws: int = 500, *, chains: int = 4, seed: Any = 0) -> Any:
+        """Posterior, prior and each episode's log likelihood, as the installed ArviZ takes them.
+
+        The first chain is this posterior, and the others are independent runs on its episodes.
+        """
+        draws, chains = whole(draws, "the number of draws", 1), whole(chains, "chains", 1)
+        return checks.to_arviz(self, draws, chains, np.random.default_rng(seed))
+
+
+def whole(count: Any, what: str, least: int) -> int:
+    if not isinstance(count, Integral) or count < least:
+        raise ValueError(f"{what} must be a whole number, {least} or more, not {count!r}")
+    return int(count)

@@ -1,0 +1,140 @@
+"""The ways through one of a POMDP's programs, scored under any parameters.
+
+A way is a state to start from and a value for each sample site. They are listed once, at typical
+parameters, and from then on only scored, in torch. A site that an observation or a reward returns
+unchanged is not listed but scored at the value that was seen, so one function serves all values.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+from torch.distributions import constraints
+
+from bayesbandit.inference.pomdp import sites
+from bayesbandit.inference.pomdp.batching import Batch, Disagreement
+from bayesbandit.inference.pomdp.layout import fields_of
+from bayesbandit.inference.pomdp.learning.parameters import Stacking
+from bayesbandit.inference.pomdp.program import Paths, Program, _wrap
+from bayesbandit.inference.pomdp.simulation import SiteKey
+from bayesbandit.inference.programs.sites import parameters
+from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.pomdp import POMDP
+
+FIXED_STRUCTURE = (
+    "Parameters may change chances, but not which outcomes are possible: give every outcome a "
+    "positive chance under all parameters, or make the unknown a part of the hidden state"
+)
+
+
+@dataclass(frozen=True)
+class Ways:
+    program: Program
+    function: Callable[[POMDP], Callable[..., Any]]
+    """The same program of another POMDP."""
+    inputs: Sequence[Floats]
+    groups: Sequence[Paths]
+    cells: Ints
+    """For all ways in turn, the cell whose chance each adds to."""
+    size: int
+    returned: Mapping[SiteKey, str | None] = field(default_factory=dict)
+    """The sites that are returned unchanged, and as which field."""
+
+    def log_chances(self, pomdp: POMDP, value: Tensor | None = None) -> Tensor:
+        """[size]: of returning `value`, or without one, what each way returned when listed."""
+        function = self.function(pomdp)
+        scores = [self._score(function, group, value) for group in self.groups]
+        scores = _masses_first(scores, [self._dimensions(group) for group in self.groups])
+        padded = torch.cat([*scores, torch.full([1], -math.inf)])[torch.from_numpy(self._members())]
+        return padded[:, 0] if padded.shape[1] == 1 else padded.logsumexp(1)
+
+    def _members(self) -> Ints:
+        """[size, most]: the ways of each cell, padded with the position after the last."""
+        order = np.argsort(self.cells, kind="stable")
+        cells = self.cells[order]
+        ranks = np.arange(len(cells)) - np.searchsorted(cells, cells)
+        members = np.full((self.size, ranks.max(initial=0) + 1), len(cells))
+        members[cells, ranks] = order
+        return members
+
+    def _dimensions(self, group: Paths) -> int:
+        return sum(math.prod(key.shape) for key in group.sites if not key.discrete)
+
+    def _score(self, function: Callable[..., Any], group: Paths, value: Tensor | None) -> Tensor:
+        program = self.program
+        arguments = [program.states.unpack(rows[group.selection]) for rows in self.inputs]
+        with Batch(len(group), group.vectorised) as batch, Stacking():
+            value = batch.wrap(torch.tensor(group.result)) if value is None else value
+            try:
+                with _Scoring(self, group, batch, value) as scoring:
+                    result = function(*(_wrap(argument, batch) for argument in arguments))
+            except Disagreement:
+                raise _Unlisted(f"{program.name} branches on the parameters") from None
+            total = scoring.total
+            for name, found in fields_of(result, program.name).items():
+                wanted = value[program.output.fields[name].columns]
+                total = total.where(_equal(found.double().reshape(-1), wanted), -math.inf)
+            return batch.unwrap(total)
+
+
+class _Unlisted(ValueError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. {FIXED_STRUCTURE}")
+
+
+class _Scoring(Messenger):
+    """Gives each site its value on the way, and adds up their log densities."""
+
+    def __init__(self, ways: Ways, group: Paths, batch: Batch, value: Tensor) -> None:
+        super().__init__()
+        self.ways, self.group, self.batch, self.value = ways, group, batch, value
+        self.total, self._names = torch.zeros(()), Counter[str]()
+
+    def _pyro_sample(self, message: Any) -> None:
+        name, site, program = message["name"], message["fn"], self.ways.program
+        if site_is_subsample(message) or isinstance(sites.core(site), dist.Delta):
+            return
+        key = SiteKey(name, self._names[name], tuple(site.shape()), sites.is_discrete(site))
+        self._names[name] += 1
+        if key not in self.group.sites:
+            raise _Unlisted(f"only some parameters lead to site {name!r} of {program.name}")
+        listed = torch.from_numpy(self.group.sites[key].astype(program.dtypes.get(key, np.float64)))
+        if key in self.ways.returned:
+            columns = program.output.fields[self.ways.returned[key]].columns
+            value = self.value[columns].reshape(key.shape).to(listed.dtype, copy=True)
+        else:
+            value = self.batch.wrap(listed)
+        self.total = self.total + _flaw(site) + sites.log_density(site, value)
+        message["value"] = value
+
+
+def _flaw(site: Any) -> Tensor | float:
+    """NaN if the parameters make no distribution, as a chance above 1 does; otherwise 0."""
+    return sum(
+        torch.where(constraint.check(value).all(), 0.0, math.nan)
+        for _, value, constraint in parameters(sites.core(site))
+        if constraint is not constraints.real and constraint.event_dim == 0
+    )
+
+
+def _equal(found: Tensor, wanted: Tensor) -> Tensor:
+    """Fractions may differ by float32's rounding."""
+    return ((found - wanted).abs() <= 1e-6 * found.abs() * (found != found.floor())).all()
+
+
+def _masses_first(scores: list[Tensor], dimensions: list[int]) -> list[Tensor]:
+    """Where some ways give a value a mass and others only a density, the mass is all."""
+    result = []
+    for score, own in zip(scores, dimensions, strict=True):
+        fewer = [other for other, count in zip(scores, dimensions, strict=True) if count < own]
+        outdone = (torch.cat(fewer) > -math.inf).any() if fewer else None
+        result.append(score if outdone is None else score.where(~outdone, -math.inf))
+    return result
