@@ -2,7 +2,7 @@
 
 A 95% interval misses the truth sooner or later if it is looked at again and again. The intervals
 here are a confidence sequence (Robbins 1970; Howard et al. 2021), which holds at all times at
-once. They are posterior intervals of the difference between two arms' values, about 3.3 sds wide
+once. They are posterior intervals of the difference between two arms' values, about 3.4 sds wide
 on each side in place of 1.96. The width is where a mixture of likelihood ratios reaches
 arms / error_rate, which by Ville's inequality it all but never does. For normal rewards the
 difference is a Brownian motion in the time mn / (m + n), even when the tries m and n follow the
@@ -46,7 +46,7 @@ class Verdict:
     worst_loss: float
     """A bound on what it forgoes, which holds at all looks."""
     contenders: tuple[Any, ...]
-    """`arm`, and those that it has not beaten."""
+    """`arm`, and those that it has not beaten, best first."""
     rival: Any
     """The best of the other contenders; for a winner, the runner-up."""
     lead: float
@@ -73,10 +73,10 @@ class Verdict:
             return f"Stop: {self.arm!r} wins."
         if self.outcome == "no difference":
             return (
-                f"Stop: no difference that matters between {listed(self.contenders)}, at a "
+                f"Stop: no difference that matters between {listed(self.contenders, 5)}, at a "
                 f"tolerance of {self.tolerance:g}."
             )
-        return f"Keep going: {listed(self.contenders)} could each be the best."
+        return f"Keep going: {listed(self.contenders, 5)} could each be the best."
 
     def __str__(self) -> str:
         bounds = f"between {self.lower:.3g} and {self.upper:.3g}"
@@ -130,14 +130,14 @@ def _decide(
         return bool((least_leads(arm, contenders[contenders != arm]) > -tolerance).all())
 
     means = values.mean(axis=1)
-    leader = int(means.argmax())
-    others = np.delete(np.arange(len(names)), leader)
+    ranking = np.argsort(-means)
+    leader, others = int(ranking[0]), ranking[1:]
     lower = least_leads(leader, others)
     contenders = np.append(leader, others[lower <= 0])
     outcome: Any = "winner" if len(contenders) == 1 else "keep going"
     if len(contenders) > 1 and tolerance > 0 and all(map(is_close_to_all, contenders)):
         outcome = "no difference"
-    place = np.lexsort((means[others], lower <= 0))[-1]
+    place = (lower <= 0).argmax()
     rival = others[[place]]
     return Verdict(
         outcome,

@@ -11,7 +11,7 @@ from typer import Option
 
 from bayesbandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
-from bayesbandit.cli.model_names import MODEL_HELP, find_model, suggest_model
+from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.settings import check_writable
 from bayesbandit.inference.diagnostics.checks import Diagnosis
 from bayesbandit.stopping import Verdict
@@ -57,8 +57,7 @@ def analyze(
     program, reason = None if model is None else find_model(model), None
     rows = options.read_rows(log, arm, reward, program, renamed, feature or (), missing, **reading)
     if model is None:
-        has_trials = "trials" in rows.columns
-        model, reason = suggest_model(rows.labels.codes, rows.rewards, has_trials, bool(feature))
+        model, reason = rows.suggested_model()
     bandit = Bandit(rows.labels.categories, program or find_model(model), seed=seed)
     try:
         bandit.observe(rows.labels, rows.rewards, rows.features, **rows.values)
@@ -66,7 +65,7 @@ def analyze(
         raise rows.log.locate(error) from error
     context = None if rows.features is None else _typical(rows.features)
     verdict = bandit.should_stop(tolerance, context) if len(bandit.arms) > 1 else None
-    diagnosis: Any = bandit.diagnose(context) if diagnose or report else None
+    diagnosis = bandit.diagnose(context) if diagnose or report else None
     analysis = Analysis(rows, model, reason, context, bandit.summary(context), verdict, diagnosis)
     print(_as_json(analysis) if as_json else _as_text(analysis))
     if csv:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -10,7 +9,7 @@ from typer import Exit, Option
 from bayesbandit import offline
 from bayesbandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
-from bayesbandit.cli.model_names import MODEL_HELP, find_model, suggest_model
+from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.simulate import POLICIES, find_policy
 from bayesbandit.values import listed
 
@@ -56,13 +55,14 @@ def evaluate(
     )
     chances = rows.log.numbers(propensity) if constant is None else constant
     given = rows.labels, rows.rewards, chances, rows.features
+    if program is None and (replay or rows.values):
+        program = find_model(rows.suggested_model()[0])
     settings: dict[str, Any] = {"level": level, "seed": seed, **rows.values}
     names = list(rows.labels.categories)
     target = rows.log.labels(policy_column) if policy_column else _policy(policy, names)
     learner = find_policy(replay, 0.99) if replay else None
     try:
         if learner:
-            program = program or _suitable(rows)
             estimates = [offline.replay(Bandit(names, program, learner), *given, **settings)]
         else:
             estimates = [
@@ -87,11 +87,6 @@ def evaluate(
         print(_as_text(facts, options.size_lines(rows.log), estimates))
     if not estimates[0].ok:
         raise Exit(DECLINED)
-
-
-def _suitable(rows: options.LogRows) -> Callable[..., Any]:
-    has_features = rows.features is not None
-    return find_model(suggest_model(rows.labels.codes, rows.rewards, False, has_features)[0])
 
 
 def _fraction(text: str) -> float | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import pandas as pd
 from typer import Argument, Option
 
-from bayesbandit.cli.model_names import columns_of
+from bayesbandit.cli.model_names import columns_of, suggest_model
 from bayesbandit.logs import Log, read_log
 from bayesbandit.models.arrays import Floats
 
@@ -24,6 +24,8 @@ Encoding = Annotated[str, Option(help="Of a text file.")]
 Sheet = Annotated[str | None, Option(help="Of a workbook, if several fit.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
+_USUAL = {"trials": 1.0, "censored": 0.0}
+
 
 @dataclass(frozen=True)
 class LogRows:
@@ -35,6 +37,11 @@ class LogRows:
     """The log's column for each of the model's own."""
     values: dict[str, Floats]
     """What those hold."""
+
+    def suggested_model(self) -> tuple[str, str]:
+        """The name of one that suits these rows, and the reason."""
+        has_trials, has_features = "trials" in self.columns, self.features is not None
+        return suggest_model(self.labels.codes, self.rewards, has_trials, has_features)
 
 
 def read_rows(
@@ -49,11 +56,17 @@ def read_rows(
     **reading: Any,
 ) -> LogRows:
     """`further` columns are left in the log, for the caller. `reading` goes to `read_log`."""
-    needed, optional = ([], []) if model is None else columns_of(model)
+    needed, optional = ([], list(_USUAL)) if model is None else columns_of(model)
     columns = {**{name: name for name in needed}, **renamed}
     log = read_log(
         source, [arm, reward, *columns.values(), *features, *further], optional, **reading
     )
+    if model is None:
+        # In an experiment's own log these columns surely mean what the built-in models take.
+        recorded = [name for name in optional if name in log and "reward_status" in log]
+        optional = [name for name in recorded if (log.numbers(name) != _USUAL[name]).any()]
+        if "censored" in optional:
+            raise ValueError("some rewards are censored: give a --model that takes that column")
     columns = {**{name: name for name in optional if name in log}, **columns}
     labels, rewards = log.labels(arm), log.numbers(reward, missing)
     values = {name: log.numbers(column) for name, column in columns.items()}

@@ -120,7 +120,8 @@ def _run_task(
 ) -> list[dict[str, int] | str]:
     """Each run's ranks, or its error."""
     (count, rng), program = task, design.program()
-    truths, results = prior_draws(program, count, rng), []
+    truths = prior_draws(program, count, rng)
+    results: list[dict[str, int] | str] = []
     fit = _engine(design, program, rng)
     for truth, rows in zip(truths.T, design.simulate(program, truths, rng), strict=True):
         lines = program.arguments.lines(rows.arm, rows.columns)

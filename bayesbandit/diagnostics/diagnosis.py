@@ -79,7 +79,7 @@ def _is_comparable(site: Observed, sites: dict[str, Observed]) -> bool:
     """A mask that another site draws, as in a hurdle, is harmless. Any other may pick rows by
     their values, as censoring does, and those would not look like draws."""
     drawn = [other.values != 0 for other in sites.values() if other.counts.all()]
-    return site.counts.all() or any(np.ptp(1 * (mask ^ site.counts)) == 0 for mask in drawn)
+    return bool(site.counts.all()) or any(np.ptp(1 * (mask ^ site.counts)) == 0 for mask in drawn)
 
 
 def _sampler(fit: Fit) -> Check:

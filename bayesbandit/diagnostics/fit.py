@@ -19,6 +19,7 @@ from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.conjugate import Normal
 
 if TYPE_CHECKING:
     from bayesbandit.bandit import Bandit
@@ -167,7 +168,9 @@ def _program(
     features = rows.columns.get("features") if len(rows) else context
     if posterior.contextual and features is None:
         raise ValueError("the model is contextual and has seen no features yet: give some")
-    if len(rows):
+    if len(rows) and isinstance(model, Normal):
+        model = model.scaled_to(rows.columns["reward"], rows.arm, rows.weight)
+    elif len(rows):
         rewards = rows.columns["reward"]
         if np.ptp(rows.weight):
             rewards = rewards[resample(rows.weight, 100_000, np.random.default_rng(0))]

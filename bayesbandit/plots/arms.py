@@ -86,10 +86,9 @@ def plot_allocation(bandit: Bandit, ax: Axes | None = None) -> Axes:
 
 
 def _values(bandit: Bandit, features: Any, count: int) -> Floats:
-    context = bandit.context(features)
-    if bandit.posterior.contextual and context is None:
+    if "value" not in (draws := bandit.draws(count, features)):
         raise ValueError("the model is contextual: give the features to compare the arms for")
-    return read_values(bandit.posterior, count, context, np.random.default_rng(0))
+    return draws["value"]
 
 
 def _ranking(values: Floats) -> Ints:

@@ -67,7 +67,8 @@ def plot_calibration(calibration: Calibration, ax: Axes | None = None) -> Axes:
     def excess(counts: Floats) -> Floats:
         return np.pad(counts / runs - levels[1:-1], 1)
 
-    band = ax.fill_between(levels, *map(excess, calibration.band()), color="0.9")
+    low, high = map(excess, calibration.band())
+    band = ax.fill_between(levels, low, high, color="0.9")
     curves = np.array([excess(counts) for counts in calibration.counts()])
     named = np.sort(np.argsort(-np.abs(curves).max(axis=1))[:_CURVES])
     ax.plot(levels, np.delete(curves, named, axis=0).T, color="0.7", lw=0.6)

@@ -53,7 +53,7 @@ def write_report(
     images = {
         "posteriors": _image(partial(plots.plot_posteriors, bandit, features=features), height)
     }
-    if rows:
+    if rows > len(summary):  # totals by arm have no history
         images["p_best"] = _image(partial(plots.plot_p_best, bandit, features=features))
         images["allocation"] = _image(partial(plots.plot_allocation, bandit))
     if diagnosis.replicates:

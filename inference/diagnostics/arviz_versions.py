@@ -28,8 +28,11 @@ def inference_data(
     Arrays are [chains, draws, ...], but in the groups "observed_data" and "constant_data".
     `dims` names a variable's first axes after those.
     """
-    given = {group: dict(arrays) for group, arrays in groups.items() if arrays}
-    labels = {"coords": dict(coords or {}), "dims": {n: list(d) for n, d in (dims or {}).items()}}
+    given: Any = {group: dict(arrays) for group, arrays in groups.items() if arrays}
+    labels: Any = {
+        "coords": dict(coords or {}),
+        "dims": {n: list(d) for n, d in (dims or {}).items()},
+    }
     if _IS_OLD:
         return arviz.from_dict(**given, **labels)
     return arviz.from_dict(given, **labels)

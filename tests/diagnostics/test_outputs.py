@@ -156,3 +156,11 @@ def test_a_belief_over_time():
     )
     with pytest.raises(ValueError, match="no field 'speed'"):
         plots.plot_beliefs(beliefs, field="speed")
+
+
+def test_an_experiments_own_columns_are_not_ignored(command):
+    log = pd.DataFrame({"arm": ["a", "b"], "reward": [30, 40], "trials": [100, 400]})
+    log.assign(reward_status="counted").to_csv("log.csv", index=False)
+    assert json.loads(command("analyze", "--json")[1])["arms"][1]["mean"] == pytest.approx(41 / 402)
+    log.assign(reward_status="counted", censored=[0, 1]).to_csv("log.csv", index=False)
+    assert "censored" in command("analyze")[2]

@@ -107,6 +107,13 @@ def test_refusals(bandit, options, words):
         bandit.should_stop(**options)
 
 
+def test_a_category_without_rows_is_refused():
+    bandit = bb.Bandit(2, bb.models.Linear())
+    bandit.update(0, 1.0, features={"city": "Oslo"})
+    with pytest.raises(ValueError, match="category that no row has had"):
+        bandit.should_stop(features={"city": "Rome"})
+
+
 def test_a_closed_form_stops_without_torch():
     code = (
         "import sys, bayesbandit as bb; bb.Bandit(2).should_stop(); print('torch' in sys.modules)"
