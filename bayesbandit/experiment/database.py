@@ -45,11 +45,13 @@ class Session:
     def write(self, statement: str, *values: Any) -> None:
         self._cursor.execute(self._marked(statement), values)
 
-    def write_many(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
+    def write_many(self, statement: str, rows: list[tuple[Any, ...]]) -> int:
+        """Returns how many of the table's rows were written."""
         if len(rows) == 1:
             self.write(statement, *rows[0])
         else:
             self._cursor.executemany(self._marked(statement), rows)
+        return self._cursor.rowcount
 
     def _marked(self, statement: str) -> str:
         return statement if self.is_sqlite else statement.replace("?", "%s")

@@ -148,12 +148,20 @@ class Journal:
         )
         return self._read(query)[0][0]
 
-    def rewrite(self, session: Session, records: Sequence[Record]) -> None:
-        """Store the outcomes of `records`. Only under the lock."""
+    def answer(self, session: Session, records: Sequence[Record]) -> bool:
+        """Store first outcomes, under the lock. Returns False if some decision has one by now."""
+        return len(records) == session.write_many(
+            "UPDATE bayesbandit_decisions SET reward = ?, columns = ?, reported = ? "
+            "WHERE experiment = ? AND id = ? AND reward IS NULL",
+            [(r.reward, r.columns, r.reported, self.key, r.id) for r in records],
+        )
+
+    def close(self, session: Session, records: Sequence[Record]) -> None:
+        """Store the final outcomes of decisions whose time is up, under the lock."""
         session.write_many(
-            "UPDATE bayesbandit_decisions SET due = ?, reward = ?, columns = ?, reported = ? "
+            "UPDATE bayesbandit_decisions SET due = NULL, reward = ?, columns = ? "
             "WHERE experiment = ? AND id = ?",
-            [(r.due, r.reward, r.columns, r.reported, self.key, r.id) for r in records],
+            [(r.reward, r.columns, self.key, r.id) for r in records],
         )
 
     def decisions(self) -> Sequence[Any]:

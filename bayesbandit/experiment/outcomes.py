@@ -20,6 +20,10 @@ from bayesbandit.values import listed, numbers, shown
 _SETTLED_AT_ONCE = 10_000
 
 
+class _Overtaken(Exception):
+    """Rolls a transaction back."""
+
+
 class Outcome(NamedTuple):
     reward: float
     columns: str | None
@@ -78,12 +82,22 @@ def news_in(
     return list(news.values())
 
 
-def store(journal: Journal, session: Session, records: Sequence[Record]) -> None:
-    """Write answered records, and enter those that wait for no timeout as rows. Under the lock."""
-    if records:
-        journal.rewrite(session, records)
-    if rows := [_row(record) for record in records if record.due is None]:
-        journal.append(session, OUTCOMES, ",".join(rows))
+def store(journal: Journal, records: Sequence[Record]) -> bool:
+    """Write answered records, and enter those that wait for no timeout as rows. Writes nothing,
+    and returns False, if another process has answered one of them since it was looked up."""
+    content = _content([record for record in records if record.due is None])
+
+    def work(session: Session) -> None:
+        if not journal.answer(session, records):
+            raise _Overtaken
+        if content:
+            journal.append(session, OUTCOMES, content)
+
+    try:
+        journal.locked(work)
+    except _Overtaken:
+        return False
+    return True
 
 
 def settle(journal: Journal) -> bool:
@@ -91,8 +105,9 @@ def settle(journal: Journal) -> bool:
 
     def work(session: Session) -> bool:
         due = journal.overdue(session, journal.database.now(), _SETTLED_AT_ONCE)
-        settled = [Record(*r[:4], None, *_outcome(journal, r), r.reported) for r in due]
-        store(journal, session, settled)
+        if settled := [Record(*r[:5], *_outcome(journal, r), r.reported) for r in due]:
+            journal.close(session, settled)
+            journal.append(session, OUTCOMES, _content(settled))
         return len(due) == _SETTLED_AT_ONCE
 
     return journal.locked(work, flush=False)
@@ -107,7 +122,7 @@ def learn(bandit: Bandit, contents: Sequence[str], columns: Sequence[str]) -> in
 
 def teach(bandit: Bandit, records: Sequence[Record], columns: Sequence[str]) -> None:
     """All of the answered `records` or, with a ValueError, none."""
-    _observe(bandit, json.loads(f"[{','.join(map(_row, records))}]"), columns)
+    _observe(bandit, json.loads(f"[{_content(records)}]"), columns)
 
 
 def _learn(bandit: Bandit, rows: list[Any], columns: Sequence[str]) -> None:
@@ -142,9 +157,9 @@ def _outcome(journal: Journal, record: Record) -> Outcome:
     return Outcome(record.reward, record.columns)
 
 
-def _row(record: Record) -> str:
-    """JSON, put together from the parts that already are."""
-    return (
-        f"[{record.arm},{record.time!r},{record.reward!r},"
-        f"{record.columns or 'null'},{record.features or 'null'}]"
+def _content(records: Sequence[Record]) -> str:
+    """An entry's rows: JSON lists with commas between, put together from parts that are JSON."""
+    return ",".join(
+        f"[{r.arm},{r.time!r},{r.reward!r},{r.columns or 'null'},{r.features or 'null'}]"
+        for r in records
     )

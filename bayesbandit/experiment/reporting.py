@@ -31,21 +31,13 @@ class Reporter:
             records = outcomes.look_up(journal, session, ids)
             return outcomes.news_in(journal, records, given, skip_late)
 
-        def store(session: Session) -> int:
-            outcomes.store(journal, session, records := news(session))
-            return len(records)
-
-        # The model has its say before the lock is taken, since it can be slow.
-        if not (records := journal.database.run(news)):
-            return 0
-        try:
-            self._screen.check(records)
-        except ValueError as error:  # its rows leave out the repeats, so they are not the caller's
-            named = re.sub(r"in row (\d+)", lambda row: f"of {records[int(row[1])].id}", str(error))
-            raise ValueError(named) from None
-        count = journal.locked(store)
-        self._replica.catch_up()
-        return count
+        # All that can be slow comes before the lock, which on SQLite holds up decisions too.
+        while records := journal.database.run(news):
+            self._check(records)
+            if outcomes.store(journal, records):
+                self._replica.catch_up()
+                break
+        return len(records)
 
     def settle(self, fully: bool) -> None:
         """Count the decisions whose time is up: all of them, or a batch every so often."""
@@ -56,6 +48,13 @@ class Reporter:
         if (journal.next_due() or math.inf) <= now:
             while outcomes.settle(journal) and fully:
                 pass
+
+    def _check(self, records: list[Record]) -> None:
+        try:
+            self._screen.check(records)
+        except ValueError as error:  # its rows leave out the repeats, so they are not the caller's
+            named = re.sub(r"in row (\d+)", lambda row: f"of {records[int(row[1])].id}", str(error))
+            raise ValueError(named) from None
 
 
 def _id_of(decision: Any) -> str:

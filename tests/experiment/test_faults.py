@@ -5,7 +5,7 @@ import time
 import pytest
 
 import bayesbandit as bb
-from bayesbandit.experiment import StorageError, database
+from bayesbandit.experiment import StorageError, database, outcomes
 from bayesbandit.experiment.journal import Journal
 from benchmarks.experiment_faults import read_receipts, server, storm, wait_for
 
@@ -117,3 +117,17 @@ def test_a_failed_write_is_not_learnt(join, monkeypatch):
         experiment.report(decision, 1)
     assert experiment.summary().n.sum() == 0
     assert experiment.report(decision, 0)
+
+
+def test_a_batch_that_another_worker_overtakes_counts_the_rest(join, monkeypatch):
+    one, other, store = join(bb.Bandit(1)), join(), outcomes.store
+    decisions = one.choose_many(3)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(outcomes, "store", store)
+        other.report(decisions[1], 1)
+        return store(*arguments)
+
+    monkeypatch.setattr(outcomes, "store", overtaken)
+    assert one.report_many(decisions, [0, 1, 0]) == 2
+    assert other.summary()[["n", "mean"]].to_numpy().tolist() == [[3, 0.4]]
