@@ -145,7 +145,8 @@ def peers():
         )
         print(
             f"{name:13} {seconds.mean() * 1e6:7.0f} {np.quantile(seconds, 0.99) * 1e6:8.0f} "
-            f"{seconds.max() * 1e3:9.1f} {transition * 1e6:8.0f} {seconds.mean() / transition:6.2f} "
+            f"{seconds.max() * 1e3:9.1f} {transition * 1e6:8.0f} "
+            f"{seconds.mean() / transition:6.2f} "
             f"{np.abs(errors).mean():16.3f} {ratios[np.abs(ratios - 1).argmax()]:15.3f}"
         )
 

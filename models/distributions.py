@@ -63,7 +63,12 @@ class Censored(dist.TorchDistribution):
 
     @constraints.dependent_property
     def support(self) -> Any:
-        return self.base.support
+        # A wait that has only just begun is censored at 0, where the density may not exist.
+        return constraints.nonnegative if self._is_positive else self.base.support
+
+    @property
+    def _is_positive(self) -> bool:
+        return self.base.support is constraints.positive
 
     @property
     def mean(self) -> torch.Tensor:
@@ -73,6 +78,12 @@ class Censored(dist.TorchDistribution):
         return self.base.sample(sample_shape)
 
     def log_prob(self, value: torch.Tensor) -> torch.Tensor:
+        if not self._is_positive:
+            return self._log_prob_inside(value)
+        inside = self._log_prob_inside(torch.where(value == 0, 1.0, value))
+        return torch.where(value == 0, torch.where(self.censored, 0.0, -math.inf), inside)
+
+    def _log_prob_inside(self, value: torch.Tensor) -> torch.Tensor:
         return torch.where(
             self.censored, _log_survival(self.base, value), self.base.log_prob(value)
         )

@@ -26,7 +26,7 @@ def without_faults(
     broken = alive & ~(log_weights < np.inf)
     if broken.any():
         particle = subset(
-            position, np.where(broken, stream.log_weights, -np.inf).argmax(keepdims=True)
+            position, np.where(broken, stream.log_weights, -np.inf).argmax(0, keepdims=True)
         )
         row = rows[np.argmin(target.log_likelihood(particle, rows)[:, 0] < np.inf)]
         if reason := target.explain_nan(particle[:, 0], row):
@@ -34,7 +34,7 @@ def without_faults(
     log_weights = np.where(alive & ~broken, log_weights, -np.inf)
     if not (log_weights > -np.inf).any():
         wide = far_and_wide(prior, stream.population, np.random.default_rng(0))
-        typical = subset(position, stream.log_weights.argmax(keepdims=True))
+        typical = subset(position, stream.log_weights.argmax(0, keepdims=True))
         for row in rows[~np.isfinite(target.log_likelihood(typical, rows)[:, 0])]:
             if not np.isfinite(target.log_likelihood(wide, row[None])).any():
                 raise RowError(row, target.explain_impossible(typical[:, 0], row))

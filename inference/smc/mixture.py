@@ -68,19 +68,36 @@ def fit_mixture(population: Population, splits: int = _MAX_SPLITS) -> Mixture | 
     for level in range(splits + 1):
         if level:
             belonging = _split(position, weights, belonging)
-        shares, means, factors, belonging, fit = _expectation_maximisation(
-            position, weights, belonging, _EM_STEPS if level else 2
-        )
-        if not len(belonging):
+        if (fitted := _em(position, weights, belonging, _EM_STEPS if level else 2)) is None:
             break
+        mixture, log_density, belonging = fitted
         # The Kullback-Leibler divergence, with Akaike's correction.
-        miss = float(-fit - entropy + len(belonging) * parameter_cost)
+        miss = float(
+            len(belonging) * parameter_cost - weights[alive] @ log_density[alive] - entropy
+        )
         stalled = miss > best_miss - 0.03
         if miss < best_miss:
-            best, best_miss = Mixture(shares, means, factors * _WIDENING), miss
+            best, best_miss = mixture._replace(factors=mixture.factors * _WIDENING), miss
         if abs(miss) < 0.1 + 0.02 * dim or (stalled and best_miss < 0.7):
             break
     return best
+
+
+def _em(
+    position: Floats, weights: Floats, belonging: Floats, steps: int
+) -> tuple[Mixture, Floats, Floats] | None:
+    """A mixture, its log density and its components' parts. Starved components are dropped."""
+    dim = len(position)
+    distances = np.full(belonging.shape, float(dim))
+    for _ in range(steps):
+        means, factors = np.empty((len(belonging), dim)), np.zeros((len(belonging), dim, dim))
+        each = zip(belonging, distances, means, factors, strict=True)
+        shares = np.array([_maximise(position, weights, *component) for component in each])
+        if not (kept := shares > 0).any():
+            return None
+        mixture = Mixture(shares[kept] / shares.sum(), means[kept], factors[kept])
+        log_density, belonging, distances = _assign(*mixture, position)
+    return mixture, log_density, belonging
 
 
 def _split(position: Floats, weights: Floats, belonging: Floats) -> Floats:
@@ -164,34 +181,6 @@ def _add_squared_distance(mean: Floats, factor: Floats, position: Floats, out: F
         for i in range(len(out)):
             line[i] *= inverse
             out[i] += line[i] * line[i]
-
-
-@kernel
-def _expectation_maximisation(
-    position: Floats, weights: Floats, belonging: Floats, steps: int
-) -> tuple[Floats, Floats, Floats, Floats, float]:
-    """A mixture, its `belonging` and its mean log density. Starved components are dropped."""
-    dim, count = position.shape
-    shares = np.empty(len(belonging))
-    means, factors = np.empty((len(shares), dim)), np.zeros((len(shares), dim, dim))
-    distances = np.full(belonging.shape, float(dim))
-    kept, fit = 0, 0.0
-    for _ in range(steps):
-        kept, fit = 0, 0.0
-        for k in range(len(belonging)):
-            shares[kept] = _maximise(
-                position, weights, belonging[k], distances[k], means[kept], factors[kept]
-            )
-            kept += shares[kept] > 0
-        if kept == 0:
-            return shares, means, factors, belonging[:0], fit
-        shares[:kept] /= shares[:kept].sum()
-        log_density, belonging, distances = _assign(
-            shares[:kept], means[:kept], factors[:kept], position
-        )
-        for i in range(count):
-            fit += weights[i] * log_density[i] if weights[i] > 0 else 0.0
-    return shares[:kept], means[:kept], factors[:kept], belonging, fit
 
 
 @_vectorised

@@ -72,7 +72,7 @@ def _pull_back(node: Node, adjoint: Scalar, guarded: bool) -> list[tuple[Any, Sc
     if node.op is Op.WHERE:
         condition, chosen, other = node.arguments
         return [(chosen, where(condition, adjoint, 0.0)), (other, where(condition, 0.0, adjoint))]
-    if node.op is Op.GATHER:
+    if node.op in (Op.GATHER, Form.DOT):
         return [(node.arguments[0], adjoint)]
     if node.op is Form.TABLE:
         return list(zip(node.arguments, _entries(node, adjoint), strict=True))
@@ -86,14 +86,15 @@ def _pull_back(node: Node, adjoint: Scalar, guarded: bool) -> list[tuple[Any, Sc
 
 
 def _sum_over_rows(node: Node, term: Scalar) -> Node:
-    if node.op is not Op.GATHER:
+    if node.op not in (Op.GATHER, Form.DOT):
         return node.graph.sum_over_rows(term)
-    table, index = node.arguments
-    return node.graph.node(Form.SUMS, term, index, level=PARTICLE, detail=len(table.arguments))
+    table, *of_row = node.arguments
+    form = Form.SUMS if node.op is Op.GATHER else Form.SUMS_TIMES
+    return node.graph.node(form, term, *of_row, level=PARTICLE, detail=len(table.arguments))
 
 
 def _entries(table: Node, adjoint: Any) -> list[Scalar]:
-    """The adjoint of a table is SUMS, or several of them added up."""
+    """The adjoint of a table is a table of sums, or several of them added up."""
     parts = []
     while adjoint.op is Form.ADD:
         adjoint, last = adjoint.arguments

@@ -17,15 +17,19 @@ from bayesbandit.inference.tape.machine import Op
 PARTICLE, ROW = 1, 2
 BOTH = PARTICLE | ROW
 
+_LONG_DOT = 8
+
 
 class Form(Enum):
     """Nodes that are not one instruction of the machine."""
 
     ADD = auto()
     TABLE = auto()  # its arguments, side by side
+    DOT = auto()  # (a table, as many numbers of the row)
     SUM = auto()  # over the rows
     SUMS = auto()  # a table of sums: (term, index of the sum that it goes to)
-    ENTRY = auto()  # of SUMS
+    SUMS_TIMES = auto()  # a table of sums: (term, the number of the row that scales it for each)
+    ENTRY = auto()  # of a table of sums
 
 
 class Node:
@@ -112,13 +116,24 @@ def _multiply(a: Scalar, b: Scalar) -> Scalar:
     return _node(Op.MULTIPLY, a, b)
 
 
-def call(op: Op, *arguments: Scalar) -> Scalar:
+def call(op: Op, *arguments: Any) -> Scalar:
     """One of the machine's pure functions."""
     if level(*arguments):
         return _node(op, *arguments)
-    result, x, y, z = np.array([0.0, *arguments, 0.0, 0.0][:4], np.float64)[:, None]
-    machine.apply(np.int32(op), result, x, y, z)
-    return float(result[0])
+    return float(machine.evaluate(op, *arguments)[0])
+
+
+def total(terms: Iterable[Scalar]) -> Scalar:
+    """The sum. Many products of a row's number and a particle's become one dot product."""
+    products: list[Any] = []
+    rest: list[Scalar] = []
+    for term in terms:
+        factors = term.arguments if isinstance(term, Node) and term.op is Op.MULTIPLY else ()
+        (products if list(map(level, factors)) == [ROW, PARTICLE] else rest).append(term)
+    if len(products) >= _LONG_DOT:
+        of_row, of_particle = zip(*(term.arguments for term in products), strict=True)
+        products = [_node(Form.DOT, _node(Form.TABLE, *of_particle), *of_row)]
+    return sum(sorted([*rest, *products], key=level), 0.0)
 
 
 def divide(a: Scalar, b: Scalar) -> Scalar:

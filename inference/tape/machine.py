@@ -11,7 +11,7 @@ and the cost of decoding it is shared. A tape has four stages:
 
 import math
 from enum import IntEnum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from bayesbandit.inference.tape import functions
 from bayesbandit.models.arrays import Floats
 
 LANES = 64
+BLOCK = 16
+"""Long dot products are done for this many rows at once, so that operands stay in the cache."""
 
 
 class Op(IntEnum):
@@ -37,6 +39,10 @@ class Op(IntEnum):
     GATHER = auto()  # register a + s, of c
     SCATTER = auto()  # register out + s, of c, += x
     LOOKUP = auto()  # constant b + x, of c
+    DOTS = auto()  # a block of registers = for each row, c registers . as many scalars
+    FROM_BLOCK = auto()  # this row's register of the block a
+    TO_BLOCK = auto()  # this row's register of the block out = x
+    ADD_DOTS_TO = auto()  # c registers += for each row, its register of the block a * c scalars
     POSITION = auto()  # coordinate b + row * c
     COLUMN = auto()  # the rows' column b
     WEIGHT = auto()
@@ -90,6 +96,15 @@ class _Memory(NamedTuple):
     outputs: Floats
 
 
+def evaluate(op: Op, *arguments: Floats | float) -> Floats:
+    """One of the pure functions, of up to three arrays of one length."""
+    position = np.array(arguments, np.float64).reshape(len(arguments), -1)
+    body = [*((Op.POSITION, k, 0, k, 0) for k in range(len(position))), (op, 3, 0, 1, 2)]
+    header = [(2, 2, 2, 2, len(body) + 3), (4, 0, 1, 0, 0)]
+    code = np.array([*header, *body, (Op.STORE, 3, 0, 0, 0)], np.int32)
+    return run(code, np.empty(0), position, np.empty((0, 0)), np.empty(0))[0]
+
+
 # Without reference counting, taking a register out of the array costs nothing.
 _bare = kernel(fastmath={"contract"}, _nrt=False, forceinline=True)
 
@@ -127,10 +142,12 @@ def _execute(code: NDArray[np.int32], n_rows: int, memory: _Memory, first: int, 
                 _arithmetic(op, out, a, b, c, memory, row)
             elif op <= Op.LOOKUP:
                 _index(op, out, a, b, c, memory, row)
+            elif op <= Op.ADD_DOTS_TO:
+                _blockwise(op, out, a, b, c, memory, row)
             elif op <= Op.STORE_SCALAR:
                 _transfer(op, registers[out], b + row * c, memory, first, lanes)
             else:
-                apply(op, registers[out], registers[a], registers[b], registers[c])
+                _apply(op, registers[out], registers[a], registers[b], registers[c])
 
 
 @_bare
@@ -193,6 +210,43 @@ def _index(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: i
 
 
 @_bare
+def _blockwise(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: int) -> None:
+    registers, place = memory.registers, row % BLOCK
+    scalars = memory.scalars[row - place : row - place + BLOCK, b : b + size]
+    if op == Op.DOTS:
+        if place == 0:
+            for line in range(len(scalars)):
+                registers[out + line][:] = 0.0
+            _add_product(registers[out:], scalars, registers[a:])
+    elif op == Op.ADD_DOTS_TO:
+        if place == len(scalars) - 1:
+            _add_product(registers[out:], scalars.T, registers[a:])
+    else:
+        result = registers[out + place if op == Op.TO_BLOCK else out]
+        x = registers[a if op == Op.TO_BLOCK else a + place]
+        for i in range(len(result)):
+            result[i] = x[i]
+
+
+@kernel(fastmath={"contract"}, _nrt=False)
+def _add_product(results: Floats, matrix: Floats, sources: Floats) -> None:
+    """results += matrix @ sources, four terms for each store."""
+    n_results, n_sources = matrix.shape
+    for k in range(0, n_sources - 3, 4):
+        w, x, y, z = sources[k], sources[k + 1], sources[k + 2], sources[k + 3]
+        for line in range(n_results):
+            result, s = results[line], matrix[line, k : k + 4]
+            s0, s1, s2, s3 = s[0], s[1], s[2], s[3]
+            for i in range(len(result)):
+                result[i] = result[i] + w[i] * s0 + x[i] * s1 + y[i] * s2 + z[i] * s3
+    for k in range(n_sources - n_sources % 4, n_sources):
+        for line in range(n_results):
+            result, x, s0 = results[line], sources[k], matrix[line, k]
+            for i in range(len(result)):
+                result[i] += x[i] * s0
+
+
+@_bare
 def _transfer(op: int, x: Floats, index: int, memory: _Memory, first: int, lanes: int) -> None:
     if op == Op.POSITION:
         source = memory.position[index, first:]
@@ -215,7 +269,7 @@ def _transfer(op: int, x: Floats, index: int, memory: _Memory, first: int, lanes
 
 
 @_bare
-def apply(op: Any, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
+def _apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
     """One of the pure functions."""
     if op <= Op.EQUAL:
         _combine(op, result, x, y, z)

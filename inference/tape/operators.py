@@ -79,6 +79,14 @@ def _reduce(combine: Any, x: Symbols, dim: Any = None, keepdim: bool = False, **
     return x  # the caller reshapes
 
 
+def _sum(x: Symbols, dim: Any = None, keepdim: bool = False, **_: Any) -> Symbols:
+    axes = np.arange(x.ndim) if dim is None or dim == [] or x.ndim == 0 else np.atleast_1d(dim)
+    shape = np.array(x.shape, int)
+    shape[axes] = 1
+    lines = np.moveaxis(x, list(axes), range(len(axes))).reshape(-1, shape.prod()).T
+    return np.array([graph.total(line) for line in lines], object).reshape(shape)
+
+
 def _logsumexp(x: Symbols, dim: Any, keepdim: bool = False) -> Any:
     peak = _reduce(_maximum, x, dim)
     peak = where(less(_abs(peak), math.inf), peak, 0.0)
@@ -97,7 +105,11 @@ def _logit_loss(x: Any, y: Any, weight: Any = None, pos: Any = None, reduction: 
 
 
 def _matmul(a: Symbols, b: Symbols) -> Any:
-    return a @ b
+    return _sum(a[..., None] * b[..., None, :, :], -2) if b.ndim > 1 else _sum(a * b, -1)
+
+
+def _affine(bias: Symbols, a: Symbols, b: Symbols) -> Any:
+    return bias + _matmul(a, b).reshape(a.shape[:1] + b.shape[1:])
 
 
 def _solve_triangular(
@@ -167,7 +179,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "clamp": _clamp,
     "clamp_min": _maximum,
     "clamp_max": _minimum,
-    "sum": functools.partial(_reduce, np.add),
+    "sum": _sum,
     "prod": functools.partial(_reduce, np.multiply),
     "amax": functools.partial(_reduce, _maximum),
     "amin": functools.partial(_reduce, _minimum),
@@ -175,14 +187,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "min": lambda x: _reduce(_minimum, x),
     "all": lambda x, *dims: _reduce(np.multiply, np.asarray(truth(x), object), *dims),
     "any": lambda x, *dims: _reduce(_maximum, np.asarray(truth(x), object), *dims),
-    "mean": lambda x, *dims, **_: (total := _reduce(np.add, x, *dims)) * (total.size / x.size),
+    "mean": lambda x, *dims, **_: (total := _sum(x, *dims)) * (total.size / x.size),
     "cumsum": lambda x, dim, **_: np.cumsum(x, dim),
     "cumprod": lambda x, dim, **_: np.cumprod(x, dim),
     "logsumexp": _logsumexp,
     "_log_softmax": lambda x, dim, _: x - _logsumexp(x, dim),
     "_softmax": lambda x, dim, _: _exp(x - _logsumexp(x, dim)),
     **dict.fromkeys(("mm", "bmm", "mv", "dot"), _matmul),
-    **dict.fromkeys(("addmm", "addmv"), lambda bias, a, b: bias + a @ b),
+    **dict.fromkeys(("addmm", "addmv"), _affine),
     "linalg_solve_triangular": _solve_triangular,
     "clone": lambda x, **_: x,
     "_to_copy": lambda x, **_: x,

@@ -16,9 +16,10 @@ from bayesbandit.inference.tape.graph import (
     in_order,
     level,
 )
-from bayesbandit.inference.tape.machine import Op, Tape
+from bayesbandit.inference.tape.machine import BLOCK, Op, Tape
 
 _ROWS, _BEFORE, _BODY, _AFTER = range(4)
+_SUMS = (Form.SUM, Form.SUMS, Form.SUMS_TIMES)
 
 
 class _Slot(NamedTuple):
@@ -34,20 +35,29 @@ def make_tape(outputs: Sequence[Scalar], per_row: bool = False) -> Tape:
     return _Scheduler(outputs, per_row).tape()
 
 
+def _is_coordinate(scalar: Scalar) -> bool:
+    return isinstance(scalar, Node) and scalar.op is Op.POSITION
+
+
 class _Scheduler:
     def __init__(self, outputs: Sequence[Scalar], per_row: bool) -> None:
         self.stages: list[list[tuple[Any, ...]]] = [[], [], [], []]
         self.constants: list[float] = []
         self.constant_places: dict[Any, int] = {}
-        self.scalars: dict[Node, int] = {}
+        self.scalars: dict[tuple[Node, ...], int] = {}
+        self.n_scalars = 0
         self.slots: dict[Any, _Slot] = {}
         self.n_outputs = (0, len(outputs)) if per_row else (len(outputs), 0)
 
         nodes = list(in_order(outputs))
         self.uses = Counter([*outputs, *(a for node in nodes for a in node.arguments)])
-        looped = [node.arguments[0] for node in nodes if node.op in (Form.SUM, Form.SUMS)]
+        looped = [node.arguments[0] for node in nodes if node.op in _SUMS]
         self.needed_by_body = set(in_order(outputs if per_row else looped))
         self.fused = {product for node in nodes if (product := self._fusable(node)) is not None}
+        tables = [node for node in nodes if node.op is Form.TABLE]
+        self.fused |= {
+            x for t in tables for x in t.arguments if _is_coordinate(x) and self.uses[x] == 1
+        }
         last = _BODY if per_row else _AFTER
         stores: dict[Scalar, list[int]] = {}
         for index, output in enumerate(outputs):
@@ -63,7 +73,7 @@ class _Scheduler:
     def _stage(self, node: Node) -> int:
         if node.level == ROW:
             return _ROWS
-        if node.level == BOTH or node.op in (Form.SUM, Form.SUMS):
+        if node.level == BOTH or node.op in _SUMS:
             return _BODY
         return _BEFORE if node in self.needed_by_body else _AFTER
 
@@ -86,18 +96,21 @@ class _Scheduler:
         out = self.slots[node] = _Slot(node)
         if op in (Form.ADD, Op.MULTIPLY):
             emit(self._arithmetic(node, stage))
-        elif op in (Form.SUM, Form.SUMS):
+        elif op in _SUMS:
             emit(self._accumulation(node))
         elif op is Form.ENTRY:
             self.slots[node] = self.slots[arguments[0]]._replace(offset=node.detail)
         elif op is Form.TABLE:
             out = self.slots[node] = _Slot(node, len(arguments))
-            one, zero = self._scalar(1.0), self._scalar(0.0)
             for k, entry in enumerate(arguments):
-                emit((Op.AFFINE, out._replace(offset=k), self._vector(entry, stage), one, zero))
+                emit(self._copy(entry, out._replace(offset=k), stage))
         elif op is Op.GATHER:
             table = self.slots[arguments[0]]
             emit((op, out, table, self._scalar(arguments[1]), table.size))
+        elif op is Form.DOT:
+            table, block = self.slots[arguments[0]], self._block(node)
+            emit((Op.DOTS, block, table, self._scalars(arguments[1:]), table.size))
+            emit((Op.FROM_BLOCK, out, block, 0, 0))
         elif op is Op.LOOKUP:
             index = self._vector(arguments[0], stage)
             emit((op, out, index, self._constants(node.detail), len(node.detail)))
@@ -107,6 +120,11 @@ class _Scheduler:
             emit((op, out, 0, node.detail, 0))
         else:
             emit((op, out, *(self._vector(a, stage) for a in arguments), 0, 0)[:5])
+
+    def _copy(self, entry: Any, out: _Slot, stage: int) -> tuple[Any, ...]:
+        if _is_coordinate(entry):
+            return (Op.POSITION, out, 0, entry.detail, 0)
+        return (Op.AFFINE, out, self._vector(entry, stage), self._scalar(1.0), self._scalar(0.0))
 
     def _arithmetic(self, node: Node, stage: int) -> tuple[Any, ...]:
         """The node as x * y + z, by the cheapest instruction for that."""
@@ -134,6 +152,10 @@ class _Scheduler:
         if node.op is Form.SUMS:
             term, index = node.arguments
             return (Op.SCATTER, out, self._vector(term, _BODY), self._scalar(index), out.size)
+        if node.op is Form.SUMS_TIMES:
+            block, term = self._block(node), self._vector(node.arguments[0], _BODY)
+            self.stages[_BODY].append((Op.TO_BLOCK, block, term, 0, 0))
+            return (Op.ADD_DOTS_TO, out, block, self._scalars(node.arguments[1:]), out.size)
         product = self._fusable(node)
         factors = product.arguments if product is not None else (node.arguments[0], 1.0)
         x, y = sorted(factors, key=lambda a: self._is_scalar(a, _BODY))
@@ -141,17 +163,26 @@ class _Scheduler:
             return (Op.ADD_SCALED_TO, out, self._vector(x, _BODY), self._scalar(y), 0)
         return (Op.ADD_PRODUCT_TO, out, self._vector(x, _BODY), self._vector(y, _BODY), 0)
 
+    def _block(self, node: Node) -> _Slot:
+        """Registers that last from row to row, as all do that are first written before the body."""
+        block = _Slot((node, "block"), BLOCK)
+        self.stages[_BEFORE].append((Op.FILL, block, 0, self._scalar(0.0), 0))
+        return block
+
     def _is_scalar(self, value: Scalar, stage: int) -> bool:
         return not level(value) & (ROW if stage == _ROWS else PARTICLE)
 
     def _scalar(self, value: Scalar) -> int:
-        if not isinstance(value, Node):
-            return ~self._constants((value,))
-        if value not in self.scalars:
-            self.scalars[value] = len(self.scalars)
-            store = (Op.STORE_SCALAR, self.slots[value], 0, self.scalars[value], 0)
-            self.stages[_ROWS].append(store)
-        return self.scalars[value]
+        return self._scalars((value,)) if isinstance(value, Node) else ~self._constants((value,))
+
+    def _scalars(self, nodes: tuple[Node, ...]) -> int:
+        """The first of consecutive scalars of the row."""
+        if nodes not in self.scalars:
+            self.scalars[nodes] = self.n_scalars
+            for node in nodes:
+                self.stages[_ROWS].append((Op.STORE_SCALAR, self.slots[node], 0, self.n_scalars, 0))
+                self.n_scalars += 1
+        return self.scalars[nodes]
 
     def _constants(self, values: tuple[float, ...]) -> int:
         if values not in self.constant_places:
@@ -173,7 +204,7 @@ class _Scheduler:
         bounds = np.cumsum([0, *map(len, self.stages)])
         lines = [line for stage in self.stages for line in stage]
         numbered, n_registers = _number_registers(lines, range(bounds[_BODY], bounds[_AFTER]))
-        header = [bounds + 2, (n_registers, len(self.scalars), *self.n_outputs, 0)]
+        header = [bounds + 2, (n_registers, self.n_scalars, *self.n_outputs, 0)]
         return Tape(np.array([*header, *numbered], np.int32), np.array(self.constants, np.float64))
 
 

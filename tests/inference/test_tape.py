@@ -90,6 +90,25 @@ def test_values_and_gradients_are_torchs(name):
     np.testing.assert_allclose(traced.per_row(some, lines), plain.per_row(some, lines), 1e-9, 1e-11)
 
 
+@pytest.mark.parametrize("n_rows", [0, 1, 16, 37])
+def test_long_dot_products_over_blocks_of_rows(n_rows):
+    def function(position, lines):
+        hidden = F.linear(lines, position[:22].reshape(2, 11), position[22:]).tanh()
+        return {"rows": hidden @ position[:2] + (lines * position[:11].exp()).sum(1) ** 2}
+
+    rng = np.random.default_rng(0)
+    position, lines, weights = rng.normal(size=(24, 70)), rng.normal(size=(37, 11)), rng.random(37)
+    traced, plain = (
+        Traced(function, position, lines[:1]),
+        Untraced(function, position, lines[:1], ""),
+    )
+    given = position, lines[:n_rows], weights[:n_rows], (), True
+    np.testing.assert_allclose(traced.total(*given), plain.total(*given), 1e-9, 1e-9)
+    np.testing.assert_allclose(
+        traced.per_row(position, lines), plain.per_row(position, lines), 1e-9
+    )
+
+
 def test_a_branch_not_taken_leaves_no_nan_in_the_gradient():
     def function(position, lines):
         return {"rows": torch.where(lines[:, 0] > 0, (position[0] * lines[:, 0]).sqrt(), 0.0)}
@@ -117,8 +136,7 @@ def test_elementary_functions(op, values):
     x = np.array([*values, 0.0, np.inf, 1e-310, 709.7, -1e-9])
     gamma_like = op in (Op.LGAMMA, Op.DIGAMMA)
     x = x[(x > 1e-300) & (x < 1e300)] if gamma_like else x
-    found = np.empty_like(x)
-    machine.apply(np.int32(op), found, x, x, x)
+    found = machine.evaluate(op, x)
     with np.errstate(all="ignore"):
         expected = ELEMENTARY[op](x)
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13 if gamma_like else 1e-300)
