@@ -22,12 +22,16 @@ from .inference.pomdp import ImpossibleObservation as ImpossibleObservation
 from .inference.pomdp import initial_belief as initial_belief
 from .inference.pomdp import learn as learn
 from .inference.pomdp import tabulate as tabulate
+from .inference.pomdp.learning import POMDPPosterior as POMDPPosterior
 from .inference.smc.sampler import AccuracyWarning as AccuracyWarning
 from .logs import read_log as read_log
 from .models import POMDP as POMDP
 from .models import TabularPOMDP as TabularPOMDP
 from .offline import evaluate_policy as evaluate_policy
 from .offline import replay as replay
+from .planning import ThompsonPlanner as ThompsonPlanner
+from .planning import bayes_adaptive as bayes_adaptive
+from .planning import policy_values as policy_values
 from .policies import UCB1 as UCB1
 from .policies import BayesUCB as BayesUCB
 from .policies import EpsilonGreedy as EpsilonGreedy

@@ -29,9 +29,10 @@ class Arguments:
 
     @classmethod
     def of(cls, model: Callable[..., Any], n_arms: int, arm_features: Floats | None) -> Self:
+        function = model.forward if isinstance(model, torch.nn.Module) else model
         defaults = {
             name: parameter.default
-            for name, parameter in inspect.signature(model).parameters.items()
+            for name, parameter in inspect.signature(function).parameters.items()
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
         if "reward" not in defaults:

@@ -55,7 +55,9 @@ class Untraced:
         """The other results, each [particles, ...]."""
         with isolated():
             parts = self._run(torch.tensor(position.T), self._line)
-        return {name: part.numpy().copy() for name, part in parts.items() if name != "rows"}
+        return {
+            name: part.detach().numpy().copy() for name, part in parts.items() if name != "rows"
+        }
 
     def total(
         self,

@@ -42,7 +42,7 @@ def plain_values(contract: Contract, position: Floats, lines: Floats) -> Floats:
         raise ValueError(
             f"the model's value must not depend on outcomes ({outcomes}) or other rows"
         )
-    return values.numpy()
+    return values.detach().numpy()
 
 
 def explain_nan(contract: Contract, position: Floats, line: Floats) -> str | None:

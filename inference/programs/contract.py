@@ -101,6 +101,7 @@ def analyse(model: Callable[..., Any], arguments: Arguments) -> Contract:
 
 def same(a: Any, b: Any) -> bool:
     """Equal but for rounding."""
+    a, b = (torch.as_tensor(x).detach() for x in (a, b))
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-7, atol=1e-7, equal_nan=True)
 
 

@@ -1,6 +1,6 @@
 """Torch's arithmetic operators, on NumPy arrays of graph nodes. Booleans are 0 and 1.
 
-Operators that are missing here go through torch's own decompositions.
+One that gives a tuple gives the first of torch's results. Operators that are missing here go through torch's own decompositions.
 """
 
 import functools
@@ -87,6 +87,42 @@ def _sum(x: Symbols, dim: Any = None, keepdim: bool = False, **_: Any) -> Symbol
     return np.array([graph.total(line) for line in lines], object).reshape(shape)
 
 
+def _extreme(sign: float, x: Symbols, dim: int | None = None, keepdim: bool = False) -> Any:
+    value = _reduce(_maximum if sign > 0 else _minimum, x, dim)
+    return value if dim is None else (value, _position_of_extreme(x * sign, dim))
+
+
+def _position_of_extreme(x: Symbols, dim: int | None) -> Any:
+    """Of the first largest."""
+    best, *others = x.reshape(-1, 1) if dim is None else np.moveaxis(x, dim, 0)[..., None]
+    index = np.zeros(best.shape, object)
+    for at, other in enumerate(others, 1):
+        index, best = where(less(best, other), float(at), index), _maximum(best, other)
+    return index
+
+
+def _sort(x: Symbols, dim: int = -1, descending: bool = False, **_: Any) -> tuple[Any, Any]:
+    values = list(np.moveaxis(x, dim, 0)[..., None])
+    indices = [np.full(value.shape, float(at), object) for at, value in enumerate(values)]
+    for end in range(len(values), 1, -1):
+        for at in range(1, end):
+            swap = less(*values[at - 1 : at + 1][:: 1 if descending else -1])
+            for line in values, indices:
+                first, second = line[at - 1 : at + 1]
+                line[at - 1 : at + 1] = where(swap, second, first), where(swap, first, second)
+    return np.moveaxis(np.stack(values)[..., 0], 0, dim), np.moveaxis(
+        np.stack(indices)[..., 0], 0, dim
+    )
+
+
+def _cholesky(x: Symbols) -> Symbols:
+    lower = np.full(x.shape, 0.0, object)
+    for j in range(x.shape[-1]):
+        rest = x[..., j:, j] - (lower[..., j:, :j] * lower[..., j, None, :j]).sum(-1)
+        lower[..., j:, j] = divide(rest, _sqrt(rest[..., :1]))
+    return lower
+
+
 def _logsumexp(x: Symbols, dim: Any, keepdim: bool = False) -> Any:
     peak = _reduce(_maximum, x, dim)
     peak = where(less(_abs(peak), math.inf), peak, 0.0)
@@ -152,7 +188,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "sign": lambda x: less(0.0, x) - less(x, 0.0),
     "relu": lambda x: _maximum(x, 0.0),
     "softplus": lambda x, beta=1, threshold=20: _softplus(x * beta) * (1 / beta),
-    "log_sigmoid_forward": lambda x: -_softplus(-x),
+    "log_sigmoid_forward": lambda x: (-_softplus(-x),),
     "logaddexp": _logaddexp,
     "xlogy": lambda x, y: _scale(x, _log(y)),
     "special_xlog1py": lambda x, y: _scale(x, _log1p(y)),
@@ -183,8 +219,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "prod": functools.partial(_reduce, np.multiply),
     "amax": functools.partial(_reduce, _maximum),
     "amin": functools.partial(_reduce, _minimum),
-    "max": lambda x: _reduce(_maximum, x),
-    "min": lambda x: _reduce(_minimum, x),
+    "max": functools.partial(_extreme, 1.0),
+    "argmax": lambda x, dim=None, *_: _position_of_extreme(x, dim),
+    "argmin": lambda x, dim=None, *_: _position_of_extreme(-x, dim),
+    "sort": _sort,
+    "linalg_cholesky_ex": lambda x, upper=False, **_: (
+        _cholesky(x).swapaxes(-1, -2 if upper else -1),
+    ),
+    "min": functools.partial(_extreme, -1.0),
     "all": lambda x, *dims: _reduce(np.multiply, np.asarray(truth(x), object), *dims),
     "any": lambda x, *dims: _reduce(_maximum, np.asarray(truth(x), object), *dims),
     "mean": lambda x, *dims, **_: (total := _sum(x, *dims)) * (total.size / x.size),

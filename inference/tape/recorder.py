@@ -134,6 +134,8 @@ class _Recorder(TorchDispatchMode):
             raise Untraceable("it draws random numbers outside pyro.sample")
         if func.is_view or name in _BLIND or not any(map(self.knows, tree_leaves((args, kwargs)))):
             return func(*args, **kwargs)
+        if name == "_is_all_true":  # a distribution's validation, which a density does not need
+            return torch.tensor(True)
         if name == "_local_scalar_dense":
             return self._branch(args[0])
         if self.graph and len(self.graph.nodes) > MAX_NODES:
@@ -153,13 +155,15 @@ class _Recorder(TorchDispatchMode):
             arguments, options = tree_map_only(torch.Tensor, self.symbols, (args, kwargs))
             nodes = OPERATORS[name](*arguments, **options)
         result = func(*args, **kwargs)
-        tensor = result[0] if name == "log_sigmoid_forward" else result
-        if name.startswith("bitwise") and tensor.dtype != torch.bool:
+        if isinstance(nodes, tuple):
+            for tensor, each in zip(result, nodes, strict=False):
+                self.bind(tensor, each)
+            return result
+        if name.startswith("bitwise") and result.dtype != torch.bool:
             raise Untraceable("it works on the bits of integers")
-        if name in ("_to_copy", "copy", "add") and not tensor.is_floating_point():
-            nodes = (operators.truth if tensor.dtype == torch.bool else operators.truncate)(nodes)
-        self.bind(tensor, nodes)
-        return result
+        if name in ("_to_copy", "copy", "add") and not result.is_floating_point():
+            nodes = (operators.truth if result.dtype == torch.bool else operators.truncate)(nodes)
+        return self.bind(result, nodes)
 
     def _move(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Let torch move labels about in place of the elements."""

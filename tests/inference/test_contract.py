@@ -8,6 +8,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from pyro.nn import PyroModule, PyroSample
 from pyro.poutine import runtime
 from scipy import stats
 
@@ -93,6 +94,21 @@ def test_every_spelling_gives_the_same_posterior(name):
     assert because is None if reason is None else reason in because
     assert_close(draws(posterior, 1000), {"loc": (rewards.sum() / 9, 1 / 3)})
     assert not pyro.get_param_store().keys()
+
+
+def test_a_pyro_module_is_a_model():
+    class Network(PyroModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = PyroModule[torch.nn.Linear](2, 1)  # its bias stays a fixed parameter
+            self.layer.weight = PyroSample(dist.Normal(0.0, 1.0).expand([1, 2]).to_event(2))
+
+        def forward(self, features, reward):
+            in_plate(unit_normal)(self.layer(features)[:, 0] - self.layer.bias, reward)
+
+    posterior = fit(Network(), "bulk", features=np.eye(2), reward=[2.0, -1.0])
+    assert posterior.program.untraced_because is None
+    assert_close(draws(posterior), {"layer.weight": (np.array([1.0, -0.5]), 0.5**0.5)})
 
 
 def with_latent(distribution):

@@ -64,6 +64,11 @@ FUNCTIONS = {
     "gathered_twice": lambda p, n, x: p[n.long()[None]] * p[2 - n.long()[None]] + p.mean(),
     "network": lambda p, n, x: F.linear(F.elu(F.linear(torch.stack([n, x]), TABLE, p)), p[None]),
     "masked_nan": lambda p, n, x: torch.where(n > 0, (p[0].exp() * n.clamp(min=0.5)).log(), p[1]),
+    "extremes": lambda p, n, x: (p * x).max(0).values * p.min() + p[(p - x).abs().argmin(0, True)],
+    "sorted": lambda p, n, x: (p.sort().values + p.sort(descending=True).indices)[n.long()[None]],
+    "cholesky": lambda p, n, x: dist.MultivariateNormal(p, p.outer(p) + torch.eye(3)).log_prob(
+        torch.stack([n, x, x])
+    ),
     "in_place": in_place,
     "branching": branching,
 }
