@@ -3,12 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from bayesbandit.models.arrays import Floats
+import numpy as np
+
+from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.pooled import (
     NOISE_SHAPE,
     check_settings,
     moments,
     nan_if_open,
+    noise_share,
     normal_prior,
     poisson_rate,
 )
@@ -67,7 +70,7 @@ class Normal(RewardModel):
 
     Without `noise_sd` each arm learns its noise, under a normal-inverse-gamma prior that expects
     a variance of `noise_guess` squared. What is left open follows the rewards of all arms: their
-    mean, twice their sd, and their sd.
+    mean, twice their sd, and their sd within the arms.
     """
 
     mean: float | None = None
@@ -88,10 +91,21 @@ class Normal(RewardModel):
         noise = self.noise_sd or self.noise_guess
         return nan_if_open(self.mean), nan_if_open(self.sd), nan_if_open(noise)
 
-    def scaled_to(self, rewards: Floats) -> Self:
+    def scaled_to(
+        self, rewards: Floats, arms: Ints | None = None, weights: Floats | None = None
+    ) -> Self:
+        """Without `arms`, the rewards are taken to be one arm's."""
         if None not in (self.mean, self.sd, self.noise_sd or self.noise_guess):
             return self
-        mean, sd, noise = normal_prior(*self.settings, *moments(rewards))
+        count, average, squares = moments(rewards, weights)
+        share = 1.0
+        if arms is not None and count:
+            rewards = np.asarray(rewards, np.float64)
+            weights = np.ones(len(rewards)) if weights is None else weights
+            members = (np.asarray(arms) == arm for arm in np.unique(arms))
+            by_arm = np.array([moments(rewards[own], weights[own]) for own in members])
+            share = noise_share(by_arm, average, squares)
+        mean, sd, noise = normal_prior(*self.settings, count, average, squares, share)
         return replace(self, mean=mean, sd=sd, noise_guess=None if self.noise_sd else noise)
 
     def __call__(self, reward: Any) -> None:

@@ -20,13 +20,14 @@ def nan_if_open(setting: float | None) -> float:
 
 
 def check_settings(model: Any, positive: tuple[str, ...], finite: tuple[str, ...] = ()) -> None:
-    """Refuse a prior that is no distribution. Open settings pass."""
+    """Refuse a prior that is no distribution. What is open by default may be left open."""
     for name in positive + finite:
         value = getattr(model, name)
         lowest, kind = (0.0, "positive") if name in positive else (-math.inf, "finite")
         try:
-            valid = value is None or lowest < value < math.inf
-        except TypeError:
+            is_open = value is None and getattr(type(model), name, None) is None
+            valid = is_open or bool(lowest < value < math.inf)
+        except (TypeError, ValueError):
             valid = False
         if not valid:
             raise ValueError(
@@ -34,11 +35,29 @@ def check_settings(model: Any, positive: tuple[str, ...], finite: tuple[str, ...
             )
 
 
-def moments(rewards: Floats) -> tuple[float, float, float]:
+def moments(rewards: Floats, weights: Floats | None = None) -> tuple[float, float, float]:
     """The count, the mean and the sum of squared deviations."""
     rewards = np.asarray(rewards, np.float64)
-    mean = float(rewards.mean()) if len(rewards) else 0.0
-    return float(len(rewards)), mean, float(np.square(rewards - mean).sum())
+    weights = np.ones(len(rewards)) if weights is None else weights
+    count = float(weights.sum())
+    mean = float(weights @ rewards) / count if count else 0.0
+    return count, mean, float(weights @ np.square(rewards - mean))
+
+
+def noise_share(by_arm: Floats, average: float, squares: float) -> float:
+    """The share of the pooled `squares` that may be noise, from each arm's `moments`, [arms, 3].
+
+    A distance between arms is not noise, but a few rows cannot tell the two apart: a risky arm
+    with one bad reward must not look as steady as a safe one. So an arm's distance from the
+    `average` counts in full at its first row, and half as much with each further one.
+    """
+    unexplained = 0.0
+    for arm in range(len(by_arm)):
+        count, distance = by_arm[arm, 0], by_arm[arm, 1] - average
+        unexplained += by_arm[arm, 2]
+        if 0.0 < count < 100.0:
+            unexplained += 2.0 ** min(1.0 - count, 0.0) * count * distance**2
+    return min(max(unexplained / squares, 1e-24), 1.0) if squares > 0.0 else 1.0
 
 
 def poisson_rate(shape: float, rate: float, count: float, total: float) -> float:
@@ -47,9 +66,15 @@ def poisson_rate(shape: float, rate: float, count: float, total: float) -> float
 
 
 def normal_prior(
-    mean: float, sd: float, noise: float, count: float, average: float, squares: float
+    mean: float,
+    sd: float,
+    noise: float,
+    count: float,
+    average: float,
+    squares: float,
+    share: float = 1.0,
 ) -> tuple[float, float, float]:
-    """`mean`, `sd` and `noise`, the open ones filled in from the pooled moments."""
+    """`mean`, `sd` and `noise`, the open ones from the pooled moments and their `noise_share`."""
     if count <= 0.0:
         count, average, squares = 1.0, 0.0 if math.isnan(mean) else mean, 0.0
     if math.isnan(mean):
@@ -58,8 +83,9 @@ def normal_prior(
     if unit <= 1e-12 * abs(average):
         # Rewards that are all equal show no scale but their size. Zeros look alike in any unit.
         unit = noise if noise > 0.0 else sd if sd > 0.0 else abs(average) if average else 1.0
+        share = 1.0
     if math.isnan(noise):
-        noise = unit
+        noise = unit * math.sqrt(share)
     if math.isnan(sd):
         sd = 2.0 * math.hypot(max(unit, noise), average - mean)
     return mean, sd, noise

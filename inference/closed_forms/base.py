@@ -14,6 +14,9 @@ from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.reward_model import RewardModel
 
+LARGEST = 1e100
+"""Of a reward, a feature or a weight: a weighted sum of larger squares overflows."""
+
 
 class ClosedForm(Posterior):
     """A posterior that is a function of weighted sufficient statistics.

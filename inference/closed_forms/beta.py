@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesbandit.inference.closed_forms import variates
-from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.closed_forms.base import LARGEST, ClosedForm
 from bayesbandit.inference.closed_forms.many_betas import FEWEST, draw_betas
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
@@ -37,8 +37,11 @@ class BetaPosterior(ClosedForm):
         reward = rows.columns["reward"]
         trials = rows.columns["trials"] if "trials" in rows.columns else np.ones(len(rows))
         if not _add_rows(self._statistics, rows.arm, reward, trials, rows.weight):
+            possible = np.array(list(map(_is_possible, reward, trials)))
             rule = "it must be 0 or 1, or a whole number of successes from 0 to `trials`"
-            self._check_rows(rows, np.array(list(map(_is_possible, reward, trials))), rule)
+            if "trials" in rows.columns:
+                rule += f", itself a whole number and here {trials[possible.argmin()]:g}"
+            self._check_rows(rows, possible, rule)
         self._means = None
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
@@ -97,7 +100,8 @@ class BetaPosterior(ClosedForm):
 
 @kernel
 def _is_possible(reward: float, trials: float) -> bool:
-    return 0.0 <= reward <= trials and reward == np.floor(reward) and trials == np.floor(trials)
+    whole = reward == np.floor(reward) and trials == np.floor(trials)
+    return whole and 0.0 <= reward <= trials < LARGEST
 
 
 @kernel

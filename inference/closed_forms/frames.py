@@ -7,7 +7,8 @@ changes no result. Standardising the features is then a matter of the prior's pr
 import numpy as np
 
 from bayesbandit.inference.closed_forms import regression
-from bayesbandit.inference.closed_forms.normal import LARGEST, add_moment, fill_prior
+from bayesbandit.inference.closed_forms.base import LARGEST
+from bayesbandit.inference.closed_forms.normal import add_moment, fill_prior
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.design import centre_and_scale

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.closed_forms import variates
-from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.closed_forms.base import LARGEST, ClosedForm
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
@@ -34,13 +34,13 @@ class GammaPosterior(ClosedForm):
 
     def update(self, rows: Rows) -> None:
         reward = rows.columns["reward"]
-        possible = (reward >= 0) & (reward == np.floor(reward))
+        possible = (reward >= 0) & (reward < LARGEST) & (reward == np.floor(reward))
         self._check_rows(rows, possible, "it must be a count: 0, 1, 2, ...")
         _add_rows(self._statistics, self._pooled, rows.arm, reward, rows.weight)
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
         reward = row["reward"]
-        if reward >= 0.0 and reward % 1.0 == 0.0 and 0 <= arm < self.n_arms:
+        if 0.0 <= reward < LARGEST and reward % 1.0 == 0.0 and 0 <= arm < self.n_arms:
             _add_row(self._statistics, self._pooled, arm, float(reward), weight)
         else:
             super().update_one(arm, row, weight)

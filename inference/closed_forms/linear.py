@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from bayesbandit.inference.closed_forms import frames, regression
 from bayesbandit.inference.closed_forms.base import (
+    LARGEST,
     check_arms,
     check_same_model,
     signature,
 )
 from bayesbandit.inference.closed_forms.frames import LOW, ORIGIN
-from bayesbandit.inference.closed_forms.normal import LARGEST
 from bayesbandit.inference.closed_forms.regression import CHANCE, DF, LOG_WEIGHT, NOISE
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
@@ -43,6 +43,7 @@ class LinearPosterior(Posterior):
         self.optional_columns = {}
         self.n_features: int | None = None
         self._arm_features = np.empty((n_arms, 0)) if arm_features is None else arm_features
+        _check_size(self._arm_features)
         self._spreads = np.array(model.spreads, np.float64)
         self._settings = np.array(model.settings)
         self._pooled = np.zeros(3)
@@ -56,8 +57,7 @@ class LinearPosterior(Posterior):
         if not len(rows):
             return
         low, high = table.min(axis=0), table.max(axis=0)
-        if not (low.min() > -LARGEST and high.max() < LARGEST):
-            raise ValueError(f"the size of features and rewards must be below {LARGEST:g}")
+        _check_size(np.array([low, high]))
         self._expect(table.shape[1] - 1)
         widened = [frames.widen(self._frame, end[:-1], end[-1]) for end in (table[0], low, high)]
         table -= self._frame[ORIGIN]
@@ -90,6 +90,7 @@ class LinearPosterior(Posterior):
 
     def add_arm(self, arm_features: Floats | None = None) -> None:
         row = np.empty(0) if arm_features is None else arm_features
+        _check_size(row)
         self._arm_features = np.vstack([self._arm_features, row])
         self.n_arms += 1
         if self.independent:
@@ -245,6 +246,11 @@ class LinearPosterior(Posterior):
         log_dets = np.log(inverse_sds * matrix.diagonal()).sum(axis=1)
         groups = np.arange(len(self._grams)) if groups is None else groups
         regression.refactor(self._grams, self._factors, self._fits, groups, priors, log_dets)
+
+
+def _check_size(values: Floats) -> None:
+    if not (np.abs(values) < LARGEST).all():
+        raise ValueError(f"the size of features and rewards must be below {LARGEST:g}")
 
 
 def _with_ones(table: Floats) -> Floats:

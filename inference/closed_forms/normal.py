@@ -11,20 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesbandit.inference.closed_forms import variates
-from bayesbandit.inference.closed_forms.base import ClosedForm
+from bayesbandit.inference.closed_forms.base import LARGEST, ClosedForm
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.conjugate import Normal
-from bayesbandit.models.pooled import NOISE_SHAPE, normal_prior
+from bayesbandit.models.pooled import NOISE_SHAPE, noise_share, normal_prior
 
 COUNT, AVERAGE, SQUARES = range(3)
 LOC, STRENGTH, DF, NOISE = range(4)
 
-LARGEST = 1e150
-"""Sums of the squares of larger numbers overflow."""
-
 fill_prior = kernel(normal_prior)
+_noise_share = kernel(noise_share)
 
 
 class NormalPosterior(ClosedForm):
@@ -41,7 +39,7 @@ class NormalPosterior(ClosedForm):
         which are infinite for a known noise. A row adds 1 to strength and to df.
         """
         parameters = np.empty((4, self.n_arms))
-        _parameters(self._statistics, self._pooled, self._settings, parameters)
+        _parameters(self._statistics, self._pooled, self._settings, 1.0, parameters)
         return parameters
 
     def update(self, rows: Rows) -> None:
@@ -83,7 +81,7 @@ class NormalPosterior(ClosedForm):
 
     def log_evidence(self) -> float:
         after, before = self.parameters(), np.empty((4, self.n_arms))
-        _parameters(np.zeros_like(self._statistics), self._pooled, self._settings, before)
+        _parameters(self._statistics, self._pooled, self._settings, 0.0, before)
         count, average, squares = self._statistics.T
         narrowing = before[STRENGTH] / after[STRENGTH]
         if self.model.noise_sd is None:
@@ -133,20 +131,27 @@ def _add_rows(table: Floats, pooled: Floats, arms: Ints, rewards: Floats, weight
 
 
 @kernel
-def _parameters(table: Floats, pooled: Floats, settings: Floats, out: Floats) -> None:
-    """`settings` are the model's three, then the noise prior's shape: infinite if it is known."""
+def _parameters(table: Floats, pooled: Floats, settings: Floats, power: float, out: Floats) -> None:
+    """`settings` are the model's three, then the noise prior's shape: infinite if it is known.
+
+    The likelihood is raised to `power`: 0 gives the prior.
+    """
     width, shape = len(table) // len(pooled), settings[3]
     for run in range(len(pooled)):
         count, average, squares = pooled[run, COUNT], pooled[run, AVERAGE], pooled[run, SQUARES]
-        mean, sd, noise = fill_prior(settings[0], settings[1], settings[2], count, average, squares)
+        own = table[run * width : (run + 1) * width]
+        share = _noise_share(own, average, squares) if math.isnan(settings[2]) else 1.0
+        mean, sd, noise = fill_prior(
+            settings[0], settings[1], settings[2], count, average, squares, share
+        )
         prior_rows = (noise / sd) ** 2
         for arm in range(run * width, (run + 1) * width):
-            count, deviation = table[arm, COUNT], table[arm, AVERAGE] - mean
+            count, deviation = power * table[arm, COUNT], table[arm, AVERAGE] - mean
             share = count / (prior_rows + count)
             out[LOC, arm], out[STRENGTH, arm] = mean + share * deviation, prior_rows + count
             out[DF, arm], out[NOISE, arm] = 2.0 * shape + count, noise
             if shape < math.inf:
-                misfit = table[arm, SQUARES] + prior_rows * share * deviation**2
+                misfit = power * table[arm, SQUARES] + prior_rows * share * deviation**2
                 out[NOISE, arm] = math.sqrt((2 * (shape - 1) * noise**2 + misfit) / out[DF, arm])
 
 

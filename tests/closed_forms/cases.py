@@ -55,6 +55,8 @@ def context_of(name):
 
 
 def scaled(model, rows):
+    if isinstance(model, Normal):
+        return model.scaled_to(rows.columns["reward"], rows.arm, rows.weight)
     features = [rows.columns["features"]] if "features" in rows.columns else []
     return model.scaled_to(rows.columns["reward"], *features)
 

@@ -185,6 +185,8 @@ def test_runs_of_a_study_do_not_share_units(model):
         lambda: BetaBernoulli(0, 1),
         lambda: GammaPoisson(rate=np.nan),
         lambda: Normal(sd=-1),
+        lambda: BetaBernoulli(None, 1),
+        lambda: BetaBernoulli(np.ones(3), 1),
         lambda: Normal(mean="0"),
         lambda: Linear(spreads=()),
     ],
@@ -192,3 +194,24 @@ def test_runs_of_a_study_do_not_share_units(model):
 def test_improper_priors_are_refused(make):
     with pytest.raises(ValueError, match="must be"):
         make()
+
+
+@pytest.mark.parametrize(("model", "apart"), [(Normal(), 1), (Normal(), 1e6), (Linear(), 1)])
+def test_the_distance_between_arms_is_not_noise(model, apart):
+    rng, arm = np.random.default_rng(0), np.arange(600) % 3
+    columns = {"reward": rng.normal(apart * np.array([0, 10, 100])[arm], 1.0)}
+    context = np.zeros(2) if isinstance(model, Linear) else None
+    if context is not None:
+        columns["features"] = rng.normal(size=(600, 2))
+    posterior = make_posterior(model, 3)
+    posterior.update(Rows.of(arm, **columns))
+    sds = posterior.draw_values(20_000, context, rng).std(axis=0)
+    expected = columns["reward"].reshape(-1, 3).std(axis=0) / 200**0.5
+    np.testing.assert_allclose(sds, expected, rtol=0.1)
+
+
+def test_one_bad_reward_does_not_bury_a_risky_arm_behind_a_safe_one():
+    posterior = make_posterior(Normal(), 2)
+    posterior.update(Rows.of([0] * 1000 + [1], reward=[0.0] * 1000 + [-5.0]))
+    draws = posterior.draw_values(20_000, None, np.random.default_rng(0))
+    assert (draws[:, 1] > draws[:, 0]).mean() > 0.005
