@@ -29,7 +29,7 @@ class Arms:
         """From a count or from names; `features` has a row for each, in order or by name."""
         if isinstance(arms, (str, bytes)):
             raise ValueError(f"arms must be a count or a list of names, not the text {arms!r}")
-        if not isinstance(arms, Iterable):
+        if not isinstance(arms, Iterable) or getattr(arms, "ndim", 1) == 0:
             if whole(arms, "the number of arms", 1) > MAX_ARMS:
                 raise ValueError(f"a bandit has at most {MAX_ARMS:,} arms, not {arms:,}")
             arms = range(arms)
@@ -124,7 +124,7 @@ def _name(name: Any) -> Any:
 
 def _in_order(features: Any, names: tuple[Any, ...]) -> Any:
     """Rows that are labelled with the arms' names, in the arms' order."""
-    is_frame = hasattr(features, "columns")
+    is_frame = hasattr(features, "loc")  # or a Series
     if not is_frame and not isinstance(features, Mapping):
         return features
     missing = [name for name in names if name not in (features.index if is_frame else features)]

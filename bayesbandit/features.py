@@ -34,7 +34,13 @@ class Encoder:
 
     @classmethod
     def declaring(cls, categories: Mapping[Any, Iterable[Any]] | None) -> Self:
-        pairs = (categories or {}).items()
+        pairs = categories.items() if isinstance(categories, Mapping) else ()
+        if categories is not None and not (
+            isinstance(categories, Mapping) and all(_is_list(levels) for _, levels in pairs)
+        ):
+            raise ValueError(
+                f"categories must be a dict with a list of levels for each, not {shown(categories)}"
+            )
         return cls(None, tuple((name, tuple(map(plain, levels))) for name, levels in pairs))
 
     @cached_property
@@ -217,6 +223,10 @@ def as_contexts(features: Any) -> list[Any]:
         return list(table.copy())
     columns = [as_array(column).tolist() for column in table.values()]
     return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _is_list(levels: Any) -> bool:
+    return isinstance(levels, Iterable) and not isinstance(levels, (str, bytes))
 
 
 def _is_column(features: Any) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesbandit.clock import Clock
 from bayesbandit.history import TIME, History
+from bayesbandit.inference.closed_forms.base import LARGEST
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
@@ -85,7 +86,8 @@ class Learner:
         weight, time = self._take_options(keywords)
         columns.update({name: numbers(value, name, count) for name, value in keywords.items()})
         rows = Rows(arms, columns, numbers(weight, "weight", count), self.clock.stamps(time, count))
-        _check_weight(rows.weight.min())
+        for row in rows.weight.argmin(), rows.weight.argmax():
+            _check_weight(rows.weight[row], f" in row {row}")
         tries = rows.weight * columns.get("trials", 1.0)
         if self.clock.half_life is None:
             self.posterior.update(rows)
@@ -172,6 +174,6 @@ class Learner:
             self.prune_at = max(1024, len(self.history) * 5 // 4)
 
 
-def _check_weight(weight: float) -> None:
-    if weight < 0.0:
-        raise ValueError(f"a weight must be 0 or more, not {weight:g}")
+def _check_weight(weight: float, where: str = "") -> None:
+    if not 0.0 <= weight < LARGEST:
+        raise ValueError(f"a weight must be 0 or more and below {LARGEST:g}, not {weight:g}{where}")

@@ -1,7 +1,7 @@
 """The part of a bandit that changes it: choices, rewards, and arms that come and go."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
@@ -164,11 +164,18 @@ class Player:
         """Learn from the rows of a log: all of them, or none if one is at fault.
 
         Columns, `weight` and `time` go by keyword. They, and `arms`, may be one value for all.
+        A list of decisions will do for the arms and their features.
         """
         given = {"reward": numbers(rewards, "the reward")}
         with self._lock:
-            if isinstance(arms, (str, Number)):
+            if isinstance(arms, (str, Number)) or (
+                type(arms) is tuple and arms in self._arms.names
+            ):
                 arms = [arms] * len(given["reward"])
+            elif isinstance(arms, (list, tuple)) and _are_decisions(arms):
+                if features is None and arms[0].features is not None:
+                    features = [decision.features for decision in arms]
+                arms = [decision.arm for decision in arms]
             indices, encoder = self._arms.index_all(arms), self._encoder
             if len(indices) != len(given["reward"]):
                 raise ValueError(
@@ -266,6 +273,10 @@ def _generator(seed: Any) -> np.random.Generator:
         return np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
     except (TypeError, ValueError):
         raise ValueError(f"the seed must be a whole number, 0 or more, not {seed!r}") from None
+
+
+def _are_decisions(arms: Sequence[Any]) -> bool:
+    return bool(arms) and all(isinstance(arm, Decision) for arm in arms)
 
 
 def _copy(features: Any) -> Any:

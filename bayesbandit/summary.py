@@ -9,6 +9,7 @@ from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.arrays import Floats
 from bayesbandit.policies.selection import inclusion
 from bayesbandit.policies.situation import read_values
+from bayesbandit.values import number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +25,7 @@ def summarise(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    if not 0 < level < 1:
+    if not 0 < number(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}")
     exact, tails = getattr(posterior, "exact", False), [(1 - level) / 2, (1 + level) / 2]
     count = int(np.clip(4_000_000 // len(tries), 1000, 100_000 if exact else 10_000))

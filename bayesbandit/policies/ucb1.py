@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class UCB1(Policy):
     deterministic = True
 
     def __post_init__(self) -> None:
-        if not 0 <= self.c < math.inf:
+        if not isinstance(self.c, Real) or not 0 <= float(self.c) < math.inf:
             raise ValueError(f"UCB1: c must be a finite number, 0 or more, not {self.c!r}")
         object.__setattr__(self, "c", float(self.c))
 

@@ -76,6 +76,11 @@ def test_rewards_may_come_late_and_in_any_order():
         (lambda b: b.update("a", 5, trials=4), "outside the support"),
         (lambda b: b.update("a", 1, trails=4), "no column 'trails'"),
         (lambda b: b.update("a", 1, weight=-1), "weight"),
+        (lambda b: b.update("a", 1, weight=1e308), "weight"),
+        (lambda b: b.update("a", 1, trials=1e308), "trials"),
+        (lambda b: b.update("a", 1, trials=2.5), "here 2.5"),
+        (lambda b: b.observe(["a", "b"], [1, 1], weight=[1, -1]), "-1 in row 1"),
+        (lambda b: b.observe(["a", "b"], np.ma.masked_equal([1, 0], 0)), "row 1 must be a finite"),
         (lambda b: b.observe(["a", "z"], [1, 1]), "'z' in row 1"),
         (lambda b: b.observe(["a", "b"], [1, np.inf]), "row 1 must be a finite"),
         (lambda b: b.observe(["a", "b"], pd.array([1, None], "Int64")), "row 1 must be a finite"),
@@ -90,6 +95,7 @@ def test_rewards_may_come_late_and_in_any_order():
         (lambda b: b.add_arm("a"), "already exists"),
         (lambda b: b.add_arm("c", [1.0]), "no arm_features"),
         (lambda b: b.summary(level=95), "level"),
+        (lambda b: b.summary(level="95%"), "level"),
     ],
 )
 @pytest.mark.parametrize("half_life", [None, 20])
@@ -114,6 +120,9 @@ def test_bad_input_is_named_and_changes_nothing(call, message, half_life):
         ({"model": bb.models.Normal}, "call it"),
         ({"policy": "thompson"}, "must be a Policy"),
         ({"seed": "a"}, "seed must be"),
+        ({"categories": ["zip"]}, "categories must be a dict"),
+        ({"categories": {"os": "ios"}}, "list of levels"),
+        ({"model": bb.models.Linear(), "arm_features": [[1], [1e200]]}, "must be below"),
         ({"half_life": 0}, "positive"),
         ({"arm_features": [[1], [2]]}, "does not read arm_features"),
         ({"model": bb.models.Linear(), "arm_features": [[1]]}, "1 rows for 2 arms"),
@@ -139,6 +148,24 @@ def test_arms_come_and_go(policy):
     assert bandit.probabilities()["a"] == 0
     bandit.add_arm("a")
     assert bandit.summary().loc["a", "p_best"] > 0.9
+
+
+def test_a_list_of_decisions_will_do_for_arms_and_features():
+    one_by_one, at_once = (bb.Bandit(3, bb.models.Linear(), seed=0) for _ in range(2))
+    decisions = one_by_one.choose_many(pd.DataFrame({"x": NOISE[:30, 0], "os": [*"iaw"] * 10}))
+    for decision, reward in zip(decisions, NOISE[:30, 1], strict=True):
+        one_by_one.update(decision, reward)
+    at_once.observe(decisions, NOISE[:30, 1])
+    context = {"x": 1.0, "os": "a"}
+    np.testing.assert_allclose(
+        at_once.summary(context)["mean"], one_by_one.summary(context)["mean"]
+    )
+
+
+def test_one_arm_for_all_rows_may_be_a_tuple():
+    bandit = bb.Bandit([("mail", 1), ("mail", 2)])
+    bandit.observe(("mail", 2), [1, 0, 1])
+    assert bandit.tries.tolist() == [0, 3]
 
 
 def test_threads_lose_nothing():

@@ -117,6 +117,12 @@ def test_a_single_feature_may_be_a_plain_column():
     pd.testing.assert_frame_equal(column.summary(30), table.summary({"age": 30}))
 
 
+def test_a_series_of_arm_features_is_matched_by_name():
+    prices = pd.Series({"large": 9.0, "small": 5.0})
+    bandit = bb.Bandit(["small", "large"], bb.models.Linear(), arm_features=prices)
+    assert bandit.arm_features.tolist() == [[5.0], [9.0]]
+
+
 def test_a_read_fixes_no_features():
     bandit = linear()
     before = saved_state(bandit)

@@ -83,3 +83,15 @@ def test_a_new_arm_of_a_hierarchical_model_gets_a_fair_share():
     new = bandit.add_arm()
     assert bandit.summary().loc[new, "mean"] == pytest.approx(0.0215, abs=0.003)
     assert 0.05 < bandit.probabilities()[new] < 0.3
+
+
+def test_a_wait_censored_at_zero_says_nothing():
+    waits = np.random.default_rng(0).exponential(4.0, 40)
+    plain, begun = (bb.Bandit(1, bb.models.WaitingTime(unit=4.0), seed=0) for _ in range(2))
+    plain.observe(0, waits)
+    begun.observe(0, [*waits, 0.0, 0.0], censored=[0] * 40 + [1, 1])
+    assert begun.posterior.program.untraced_because is None
+    found, expected = (bandit.summary()[["mean", "sd"]] for bandit in (begun, plain))
+    np.testing.assert_allclose(found, expected, atol=0.1 * expected["sd"][0])
+    with pytest.raises(ValueError, match="the reward 0 is refused"):
+        begun.update(0, 0.0)
