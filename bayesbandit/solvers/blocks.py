@@ -94,7 +94,7 @@ def _smallest_cover(
         if _typical_size(cover) <= n / 2:
             return cover, False
         if max(matrix.nnz for matrix in model.signals.matrices) <= _MAX_OVERLAP * n:
-            cover = sparse.csr_array(sum(model.signals.matrices).T)
+            cover = sparse.csr_array(sum(model.signals.matrices)).T.tocsr()
             if cover.nnz <= _MAX_OVERLAP * n and _typical_size(cover) <= n / 2:
                 return cover.sorted_indices(), True
     return _partition(np.zeros(n, np.int64)), False

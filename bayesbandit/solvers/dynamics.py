@@ -13,6 +13,8 @@ from bayesbandit.solvers.native.structs import Struct
 # Unsigned, since numba checks a signed index for being negative.
 Indices = NDArray[np.uint32]
 
+_MAX_RETURN = 1e30  # well inside what float32 can hold
+
 
 @dataclass
 class Matrix(Struct):
@@ -51,13 +53,16 @@ class Dynamics(Struct):
             raise ValueError(
                 "with discount 1 the return has no bound: give a horizon, or a discount below 1"
             )
+        floor, ceiling = np.array([model.rewards.min(), model.rewards.max()]) / (1 - model.discount)
+        if max(-floor, ceiling) > _MAX_RETURN:
+            raise ValueError(f"returns could pass {_MAX_RETURN:g} in size: scale the rewards down")
         return cls(
             model.n_states,
             model.n_actions,
             len(model.signals),
             model.discount,
-            float(model.rewards.min()) / (1 - model.discount),
-            float(model.rewards.max()) / (1 - model.discount),
+            float(floor),
+            float(ceiling),
             np.ascontiguousarray(model.rewards),
             tuple(map(Matrix.of, model.transitions)),
             tuple(map(Matrix.of, model.signals.matrices)),

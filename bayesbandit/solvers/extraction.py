@@ -14,7 +14,7 @@ from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker
 
 _BLOATED = 6  # vectors kept for each winner
-_LOSS = 0.01  # the share of the gap that a smaller policy may give up
+_LOSS = 0.02  # the share of the gap that a smaller policy may give up
 _SHRINKING_WORK = 10 * SLICE
 
 
@@ -44,7 +44,7 @@ def extract_policy(search: Search) -> AlphaVectors:
         n_states,
         search.dynamics.floor,
         np.append(0, np.cumsum(heights)),
-        np.append(blocks.states, np.arange(n_states))[: heights.sum()],
+        np.append(blocks.states, np.arange(n_states)).astype(np.int64)[: heights.sum()],
         np.append(0, np.cumsum(widths)),
         values[: heights @ widths],
         actions.astype(np.int64),

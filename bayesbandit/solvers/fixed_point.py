@@ -17,7 +17,7 @@ Sweep = Callable[[], tuple[float, float]]
 
 _PLAIN_SWEEPS = 24  # most problems need no more, and mixing copies the values
 _SWEEPS_PER_MIX = 4
-_MEMORY = 5
+_MEMORY = 4
 _MAX_MIXED = 2_000_000  # values; mixing keeps a dozen copies
 _MAX_SWEEPS = 20_000
 
@@ -31,32 +31,39 @@ def iterate(
     is what to subtract from `values` for a lower bound, and what to add for an upper one.
     """
     horizon, flat = discount / (1 - discount), values.reshape(-1)
-    results: list[Floats] = []
-    steps: list[Floats] = []
-    before, count = flat, 0
+    mixer, count = None, 0
     while True:
         fall, rise = sweep()
         count += 1
-        change = max(fall, rise)
+        change, margins = max(fall, rise), (fall * horizon, rise * horizon)
         if change * horizon <= tolerance or count == _MAX_SWEEPS or give_up():
-            return fall * horizon, rise * horizon
-        if count < _PLAIN_SWEEPS or count % _SWEEPS_PER_MIX:
-            continue
-        if change <= 1e-14 * np.abs(flat).max():
-            return fall * horizon, rise * horizon
-        if len(flat) > _MAX_MIXED:
-            continue
-        if count > _PLAIN_SWEEPS:
-            step = flat - before
-            if steps and step @ step > steps[-1] @ steps[-1]:
-                results, steps = [], []
-            results, steps = [*results[1 - _MEMORY :], flat.copy()], [*steps[1 - _MEMORY :], step]
-            flat[:] = _mix(np.array(results), np.array(steps))
-        before = flat.copy()
+            return margins
+        if count >= _PLAIN_SWEEPS and count % _SWEEPS_PER_MIX == 0:
+            if change <= 1e-14 * max(flat.max(), -flat.min()):
+                return margins
+            if mixer:
+                mixer.mix(flat)
+            elif len(flat) <= _MAX_MIXED:
+                mixer = _Mixer(flat)
 
 
-def _mix(results: Floats, steps: Floats) -> Floats:
-    """The affine combination of `results` whose combined step is shortest."""
-    differences = steps[-1] - steps[:-1]
-    weights = np.linalg.lstsq(differences @ differences.T, differences @ steps[-1], rcond=1e-12)[0]
-    return results[-1] - weights @ (results[-1] - results[:-1])
+class _Mixer:
+    """Combines the last few results so that their combined step is shortest."""
+
+    def __init__(self, values: Floats) -> None:
+        self._guess, self._count = values.copy(), -1
+        self._result, self._step = np.zeros((2, len(values)))
+        self._result_changes, self._step_changes = np.empty((2, _MEMORY, len(values)))
+
+    def mix(self, values: Floats) -> None:
+        step, slot = values - self._guess, self._count % _MEMORY
+        np.subtract(values, self._result, out=self._result_changes[slot])
+        np.subtract(step, self._step, out=self._step_changes[slot])
+        # A longer step means that the best actions have changed, and the past is no guide.
+        self._count = 0 if step @ step > self._step @ self._step else self._count + 1
+        self._result[:], self._step = values, step
+        if self._count:
+            changes = self._step_changes[: self._count]
+            weights = np.linalg.lstsq(changes @ changes.T, changes @ step, rcond=1e-12)[0]
+            values -= weights @ self._result_changes[: self._count]
+        self._guess[:] = values

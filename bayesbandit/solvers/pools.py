@@ -19,6 +19,7 @@ NODES, ENTRIES, EDGES, TERMS, RESTS, VECTORS, VALUES, CHILDREN = range(8)
 POINT_PAGES, POINT_LINES, VECTOR_PAGES, VECTOR_LINES = range(8, 12)
 _POOLS = 12
 
+_GROWTH = 4  # spare rows cost no memory until they are written
 _FIRST_BYTES = 1 << 21  # NumPy gives larger arrays huge pages, which are slow to touch
 
 
@@ -54,7 +55,7 @@ class Pools(Struct):
         if used + extra <= self.limits[pool]:
             return
         headroom, owner, fields, _ = self._members[pool]
-        self.limits[pool] = max(2 * used, used + extra)
+        self.limits[pool] = max(_GROWTH * used, used + extra)
         for field, before in fields.items():
             old = getattr(owner, field)
             new = np.empty((before + self.limits[pool] + headroom, *old.shape[1:]), old.dtype)

@@ -31,8 +31,11 @@ def prune(search: Search) -> Ints:
     numbers = np.full(count, -1, np.int64)
     _drop_unreachable(search.crew.lead, winners, numbers, np.empty_like(numbers))
     records, winners = vectors.records[: used[pools.VECTORS]], numbers[winners]
-    orders = [np.argsort(records[field], kind="stable") for field in ("values", "children")]
-    _close_holes(search.crew.lead, *orders, numbers)
+    by_values, by_children = (
+        np.argsort(records["values"], kind="stable"),
+        np.argsort(records["children"]),
+    )
+    _close_holes(search.crew.lead, by_values, by_children, numbers)
     search_only(search, winners)
     nodes["vector"], nodes["scored"] = numbers[best], vectors.pages.counts[nodes["block"]]
     return winners

@@ -19,7 +19,7 @@ from bayesbandit.solvers.native.kernels import entry
 from bayesbandit.solvers.native.lanes import LANES
 from bayesbandit.solvers.state import Graph, Records, Vectors, Worker
 
-_FIRST_TOLERANCE = 1e-4  # of the initial bounds, relative to the spread of the rewards
+_FIRST_TOLERANCE = 1e-3  # of the initial bounds, relative to a typical reward
 _INFORMED_WORK = 2e9  # multiplications; past that, search is a better use of the time
 _RESOLUTION = 1e-13  # of a value, relative and for each step; a smaller gap is rounding
 
@@ -43,7 +43,7 @@ class Search:
         self.chances, starts = model.starts
         beliefs = starts if beliefs is None else sparse.vstack([starts, beliefs], format="csr")
         self.dynamics = dynamics = Dynamics.of(model)
-        tolerance = _FIRST_TOLERANCE * (dynamics.ceiling - dynamics.floor) * (1 - model.discount)
+        tolerance = _FIRST_TOLERANCE * _typical_size(model.rewards)
         aside = helpers.submit(self._lay_out, beliefs, tolerance) if threads > 1 else None
         q = initial_bounds.informed(dynamics, tolerance, run.should_stop, _INFORMED_WORK)
         layout = aside.result() if aside else self._lay_out(beliefs, tolerance)
@@ -135,6 +135,13 @@ class Search:
         pages = -(-np.bincount(blocks, minlength=len(self.blocks)) // LANES)
         self.pools.reserve(pool, pages.sum())
         self.pools.reserve(pool + 1, pages @ (np.diff(self.blocks.starts) + extra_lines))
+
+
+def _typical_size(rewards: Floats) -> float:
+    """Not the largest, which may be a huge penalty that no good policy ever pays."""
+    sample = np.random.default_rng(0).choice(rewards.ravel(), 1000)
+    sizes = np.abs(sample[sample != 0])
+    return float(np.quantile(sizes, 0.25) if len(sizes) else np.ptp(rewards))
 
 
 @entry

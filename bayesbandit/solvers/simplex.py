@@ -48,17 +48,21 @@ class Simplex(Struct):
     @classmethod
     def empty(cls, rows: int) -> "Simplex":
         return cls(
-            np.zeros(16, np.int64),
-            np.empty(MAX_COLUMNS * rows),
-            np.zeros(rows),
-            np.zeros(rows, np.int64),
-            np.zeros(MAX_COLUMNS, np.int64),
-            np.zeros(MAX_COLUMNS),
-            *(np.zeros(rows) for _ in range(5)),
-            np.full(rows, -1, np.int64),
-            np.zeros(MAX_COLUMNS, np.int64),
-            np.zeros(MAX_COLUMNS),
-            (1 << rows.bit_length()) - 1,
+            shape=np.zeros(16, np.int64),
+            table=np.empty(MAX_COLUMNS * rows),
+            values=np.zeros(rows),
+            basic=np.zeros(rows, np.int64),
+            nonbasic=np.zeros(MAX_COLUMNS, np.int64),
+            gains=np.zeros(MAX_COLUMNS),
+            signs=np.zeros(rows),
+            penalties=np.zeros(rows),
+            duals=np.zeros(rows),
+            ratios=np.zeros(rows),
+            point=np.zeros(rows),
+            row_of=np.full(rows, -1, np.int64),
+            offers=np.zeros(MAX_COLUMNS, np.int64),
+            offer_scores=np.zeros(MAX_COLUMNS),
+            row_bits=(1 << rows.bit_length()) - 1,
         )
 
 

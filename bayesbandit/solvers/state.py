@@ -100,7 +100,7 @@ class Graph(Struct):
         pools.register(pool.NODES, 2 * threads, graph, "nodes", "choices", "q", "upper")
         pools.register(pool.ENTRIES, 2 * threads * blocks.largest, graph, "positions", "probs")
         pools.register(pool.EDGES, edges, graph, "edges")
-        pools.register(pool.TERMS, 4 * edges * MAX_TERMS, graph, "terms")
+        pools.register(pool.TERMS, 4 * edges * min(MAX_TERMS, 2 * blocks.largest), graph, "terms")
         pools.register(pool.RESTS, edges, graph, "rests")
         return graph
 
@@ -186,17 +186,17 @@ class Worker(Struct):
         dynamics, blocks = shared[:2]
         return cls(
             *shared,
-            Successors.empty(dynamics, blocks),
-            Simplex.empty(blocks.largest),
-            seed.generate_state(_PADDED, np.uint64),
-            np.zeros(_PADDED, np.int64),
-            np.array([(0, 0, 0, -1, -1, 0)] * _PADDED, TRIAL),
-            np.zeros((MAX_DEPTH, 2), np.int64),
-            np.zeros((3, LANES), np.float32),
-            np.zeros(blocks.largest + dynamics.n_actions, np.float32),
-            np.zeros(blocks.largest + dynamics.n_actions, np.float32),
-            np.zeros(blocks.largest + LANES),
-            np.zeros((_PADDED, dynamics.n_actions)),
-            np.zeros((dynamics.n_signals, 2), np.int64),
-            np.zeros(MAX_TERMS + 1, TERM),
+            successors=Successors.empty(dynamics, blocks),
+            simplex=Simplex.empty(blocks.largest),
+            random=seed.generate_state(_PADDED, np.uint64).astype(np.uint64),
+            work=np.zeros(_PADDED, np.int64),
+            trial=np.array([(0, 0, 0, -1, -1, 0)] * _PADDED, TRIAL),
+            path=np.zeros((MAX_DEPTH, 2), np.int64),
+            lanes=np.zeros((3, LANES), np.float32),
+            column=np.zeros(blocks.largest + dynamics.n_actions, np.float32),
+            singles=np.zeros(blocks.largest + _PADDED, np.float32),
+            dense=np.zeros(blocks.largest + _PADDED),
+            by_action=np.zeros((_PADDED, dynamics.n_actions)),
+            by_signal=np.zeros((dynamics.n_signals, 2), np.int64),
+            terms=np.zeros(MAX_TERMS, TERM),
         )

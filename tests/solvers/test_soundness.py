@@ -82,10 +82,10 @@ def test_rooms_are_found_in_shuffled_states():
 
 @pytest.mark.parametrize(("seed", "discount"), [(0, 0.9), (1, 0.95), (2, 0.999)])
 def test_every_stored_q_value_is_above_what_a_good_policy_earns(seed, discount):
-    model = samples.noisy_model(seed, states=4, discount=discount)
-    good = bb.solve(model, "pbvi", trials=24).alphas
+    model = samples.noisy_model(seed, states=3, discount=discount)
+    good = bb.solve(model, trials=300, seed=1).alphas
     search = searched(model, trials=200, threads=1 + seed % 2)
-    beliefs = np.vstack([np.eye(4), node_beliefs(search)])
+    beliefs = np.vstack([np.eye(3), node_beliefs(search)])
     after = np.einsum("bs,azst->bazt", beliefs, samples.joint_tables(model))
     earned = beliefs @ model.rewards.T + discount * (after @ good.T).max(axis=-1).sum(axis=-1)
     margins = search.graph.q[: len(beliefs)] - earned
@@ -146,3 +146,13 @@ def test_constant_rewards(method, reward):
     model = bb.TabularPOMDP([[[1.0]]], [[[1.0]]], [[reward]], discount=0.9)
     solution = bb.solve(model, method, precision=0)
     assert (solution.lower, solution.upper) == pytest.approx((10 * reward, 10 * reward))
+
+
+def test_a_huge_penalty_on_a_needless_action_changes_nothing():
+    plain = samples.tiger()
+    moves, sensors = [*plain.transitions, np.eye(2)], [*plain.emissions, plain.emissions[0]]
+    rewards = np.vstack([plain.rewards, [-1e12, -1e12]])
+    solution = bb.solve(bb.TabularPOMDP(moves, sensors, rewards, discount=0.95))
+    assert (solution.lower, solution.upper) == pytest.approx((19.3714, 19.3714), abs=1.1e-3)
+    with pytest.raises(ValueError, match="scale the rewards down"):
+        bb.solve(bb.TabularPOMDP(moves, sensors, rewards * 1e30, discount=0.95))

@@ -66,8 +66,7 @@ overlap_rows = _row_sum(_smaller)
 sum_rows = _row_sum(lambda builder, line, weight: line)
 
 
-@intrinsic
-def any_above(_: Any, numbers: Any, threshold: Any) -> Any:
+def _any_above(_: Any, numbers: Any, threshold: Any) -> Any:
     """Whether any of LANES float32 numbers exceeds the threshold."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -78,3 +77,6 @@ def any_above(_: Any, numbers: Any, threshold: Any) -> Any:
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
     return types.boolean(numbers, types.float32), generate
+
+
+any_above: Any = intrinsic(_any_above)

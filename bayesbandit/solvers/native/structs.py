@@ -115,7 +115,7 @@ def _unbox(_: StructType, struct: Any, c: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
+    def generic_resolve(self, struct: StructType, name: str) -> Any:  # type: ignore[override]
         return dict(struct.fields).get(name)
 
 
