@@ -68,6 +68,12 @@ def free_tables():
     return from_tables(torch.ones(STATES), moves, lambda s: dist.Categorical(sensor[s]))
 
 
+def free_and_gaussian():
+    moves = pyro.sample("moves", dist.Dirichlet(torch.ones(2, STATES, STATES)).to_event(2))
+    levels = pyro.sample("levels", dist.Normal(3.0 * torch.arange(STATES), 0.5).to_event(1))
+    return from_tables(torch.ones(STATES), moves, lambda s: dist.Normal(levels[s], 1.0))
+
+
 def random_log(world, episodes, steps, rng):
     """Episodes of uniformly random actions."""
     simulated = bb.inference.pomdp.simulator(world)
@@ -88,10 +94,16 @@ def from_prior(program, episodes=EPISODES):
     return prior.draws(1, seed=1), log
 
 
-def speed(programs=(few_parameters, gaussian_readings, free_transitions, free_tables)):
+def speed():
     print(f"{EPISODES:,} episodes of {STEPS} steps, {STATES} states; truth drawn from the prior")
     print("model              parameters  learn s  + 1,000 draws s  rms z of the truth")
-    for program in programs:
+    for program in (
+        few_parameters,
+        gaussian_readings,
+        free_transitions,
+        free_and_gaussian,
+        free_tables,
+    ):
         truth, log = from_prior(program)
         began = time.process_time()
         posterior = bb.learn(program, log)

@@ -22,7 +22,8 @@ def tiger_log(accuracy, episodes, seed, rewards=False):
     for _ in range(episodes):
         side, listens = rng.integers(2), rng.integers(1, 7)
         heard = np.where(rng.random(listens) < accuracy, side, 1 - side)
-        steps = [*(("listen", h, -1.0) for h in heard), ("left", 0, 10.0 if side else -100.0)]
+        opening = "left", rng.integers(2), 10.0 if side else -100.0
+        steps = [*(("listen", h, -1.0) for h in heard), opening]
         log.append([step[: 2 + rewards] for step in steps])
         facts.append((side, listens, heard.sum()))
     return log, np.array(facts)
@@ -101,9 +102,9 @@ def two_levels():
     return pomdp(lambda: torch.tensor(-1), transition, observation)
 
 
-def gamble(chance=None):
+def gamble():
     """A sure 0.55 a step, or a machine that pays 1 with an unknown chance, on average 0.5."""
-    chance = pyro.sample("chance", dist.Beta(1.0, 1.0)) if chance is None else chance
+    chance = pyro.sample("chance", dist.Beta(1.0, 1.0))
     return pomdp(
         lambda: torch.tensor(0.0),
         lambda state, action: coin("won", chance) if action == "play" else 0 * state,

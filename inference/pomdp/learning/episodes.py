@@ -14,6 +14,7 @@ ROLES = ("observation", "reward")
 _STEP = (
     "(action, observation), (action, observation, reward) or (action, observation, reward, done)"
 )
+_SINGLE = "A single episode goes in a list of its own"
 
 Episode = Ints
 """[steps, 3]: the move, and the numbers of the observation and the reward among the values of
@@ -28,10 +29,7 @@ def encode(tables: Tables, episodes: Any) -> list[Episode]:
     seen: dict[tuple[int, int], list[tuple[int, Floats]]] = {}
     for index, episode in enumerate(episodes):
         if not _is_series(episode):
-            raise ValueError(
-                f"episode {index} must be a list of steps, not {_shown(episode)}. A single episode "
-                "goes in a list of its own"
-            )
+            raise ValueError(f"episode {index} must be a list of steps, not {_shown(episode)}")
         steps = list(episode)
         lengths.append(len(steps))
         for at, step in enumerate(steps):
@@ -52,9 +50,7 @@ def encode(tables: Tables, episodes: Any) -> list[Episode]:
 
 def _read_step(tables: Tables, step: Any, is_last: bool) -> tuple[int, dict[int, Floats]]:
     if not (_is_series(step) and isinstance(step, Sequence | np.ndarray) and 2 <= len(step) <= 4):
-        raise ValueError(
-            f"a step must be {_STEP}, not {_shown(step)}. A single episode goes in a list of its own"
-        )
+        raise ValueError(f"a step must be {_STEP}, not {_shown(step)}. {_SINGLE}")
     name, observation, reward, done = (*step, None, None)[:4]
     action = tables.typical.action_index(name.tolist() if hasattr(name, "tolist") else name)
     can_end = tables.typical.terminal is not None

@@ -13,6 +13,7 @@ from bayesbandit.inference.diagnostics.quantities import by_element
 from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.pomdp.learning import checks
 from bayesbandit.inference.pomdp.learning.episodes import encode
+from bayesbandit.inference.pomdp.learning.leap import MANY_PARAMETERS
 from bayesbandit.inference.pomdp.learning.parameters import Parameters
 from bayesbandit.inference.pomdp.learning.stages import taken
 from bayesbandit.inference.pomdp.learning.tables import Tables
@@ -28,6 +29,8 @@ from bayesbandit.models.pomdp import POMDP
 if TYPE_CHECKING:
     import pandas
 
+_FEW_PARTICLES = 256
+"""Where there are many parameters: each particle costs a pass over all the steps."""
 _USES = 0.25
 """The share of the particles that may be acted on before they are renewed."""
 
@@ -61,6 +64,8 @@ class POMDPPosterior:
         self.parameters = Parameters(program)
         self.target = EpisodeTarget(Tables(self.parameters))
         self._entropy = int(np.random.default_rng(seed).integers(2**63))
+        if size is None and self.target.dim > MANY_PARAMETERS and self.target.has_gradient:
+            size = _FEW_PARTICLES
         self.sampler = Sampler(self.target, self._rng(0), size)
         self.rows = np.empty((0, 1))
         """The row of each episode that has steps, in the order given."""
@@ -164,7 +169,7 @@ class POMDPPosterior:
             return self.parameters.of({name: torch.tensor(x) for name, x in values.items()})
 
     def draw_model(self, rng: np.random.Generator) -> tuple[POMDP, Mapping[str, Floats]]:
-        """One POMDP to act on, and its sites. Not a read: particles are renewed as they are used."""
+        """One POMDP to act on, and its sites. Not a read: use renews the particles."""
         if self._uses >= _USES * self.stream.effective_size:
             self._adopt(self.sampler.settle(self.stream, self._rng(1, self._changes), used_up=True))
             self._uses = 0

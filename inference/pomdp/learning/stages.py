@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.inference.pomdp.learning import leap
 from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Stream, Table
 from bayesbandit.models.arrays import Floats
 
 _FIRST_STEPS, _GROWTH = 500, 4
+_NEAR = 0.05
+"""The effective share of the particles above which tempering is quicker than a leap."""
 
 
 def taken(
@@ -17,6 +20,12 @@ def taken(
     """`stream`, which holds `known` steps, after the episodes of `rows`."""
     target: Any = sampler.target
     lengths = np.array([len(target.episodes[int(row)]) for row in rows[:, 0]], np.int64)
+    if len(rows) and leap.suits(target):
+        whole = sampler.absorb(stream, Table(rows, np.ones(len(rows))).merged(), len(rows))
+        if whole.effective_size > _NEAR * sampler.size and not whole.watch.due:
+            return sampler.settle(whole, rng)
+        if (leapt := leap.leap(sampler, whole, known + lengths.sum(), rng)) is not None:
+            return leapt
     for part in _growing_parts(lengths, known, rng):
         table = Table(rows[part], np.ones(len(part))).merged()
         stream = sampler.settle(sampler.absorb(stream, table, len(part)), rng)
