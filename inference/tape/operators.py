@@ -1,6 +1,7 @@
 """Torch's arithmetic operators, on NumPy arrays of graph nodes. Booleans are 0 and 1.
 
-One that gives a tuple gives the first of torch's results. Operators that are missing here go through torch's own decompositions.
+A tuple stands for the first of several results.
+Operators that are missing here go through torch's own decompositions.
 """
 
 import functools
