@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesbandit.models.arrays import Floats
+from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.conjugate import sample_noise
 from bayesbandit.models.design import Regression
-from bayesbandit.models.pooled import check_settings, moments, nan_if_open, normal_prior
+from bayesbandit.models.pooled import check_settings, even_share, moments, nan_if_open, normal_prior
 
 INTERCEPT_SD = 2.0
 """In units."""
@@ -25,7 +25,8 @@ class Linear(Regression):
     """reward = intercept + weights . features + normal noise, with weights for each arm.
 
     A bandit that has `arm_features` shares the weights among its arms, as `SharedLinear`.
-    Left open, the prior's `mean` and `unit` are the mean and sd of all arms' rewards.
+    Left open, the prior's `mean` and `unit` are the mean and sd of all arms' rewards; the
+    unit is larger if the arms that have few rows vary more.
     """
 
     mean: float | None = None
@@ -44,11 +45,25 @@ class Linear(Regression):
         """The arguments of `normal_prior` that give the mean first and the unit last."""
         return nan_if_open(self.mean), math.nan, nan_if_open(self.unit)
 
-    def scaled_to(self, rewards: Floats, features: Floats | None = None) -> Self:
+    def scaled_to(
+        self,
+        rewards: Floats,
+        features: Floats | None = None,
+        arms: Ints | None = None,
+        weights: Floats | None = None,
+    ) -> Self:
+        """Without `arms`, the rewards are taken to be those of one regression."""
         model = super().scaled_to(rewards, features)
         if self.mean is not None and self.unit is not None:
             return model
-        mean, _, unit = normal_prior(*self.settings, *moments(rewards))
+        count, average, squares = moments(rewards, weights)
+        share = 1.0
+        if arms is not None and count and not isinstance(self, SharedLinear):
+            deviations = np.asarray(rewards) - average
+            weights = np.ones(len(deviations)) if weights is None else weights
+            counts, sums, own = (np.bincount(arms, weights * deviations**k) for k in range(3))
+            share = even_share(counts, sums, own, 0.0, squares / count)
+        mean, _, unit = normal_prior(*self.settings, count, average, squares, share)
         return replace(model, mean=mean, unit=unit)
 
     def __call__(self, reward: Any, features: Any) -> None:

@@ -60,6 +60,21 @@ def noise_share(by_arm: Floats, average: float, squares: float) -> float:
     return min(max(unexplained / squares, 1e-24), 1.0) if squares > 0.0 else 1.0
 
 
+def even_share(
+    counts: Floats, sums: Floats, squares: Floats, average: float, variance: float
+) -> float:
+    """The arms' mean square about `average`, each arm counting once, over the pooled `variance`.
+
+    Otherwise a quiet arm that is played a lot would narrow the priors of those that are not.
+    """
+    votes = total = 0.0
+    for arm in range(len(counts)):
+        own = squares[arm] - average * (2.0 * sums[arm] - average * counts[arm])
+        votes += min(counts[arm], 1.0)
+        total += own / max(counts[arm], 1.0)
+    return max(total / (votes * variance), 1.0) if votes * variance > 0.0 else 1.0
+
+
 def poisson_rate(shape: float, rate: float, count: float, total: float) -> float:
     """The rate of a gamma prior whose mean is the pooled mean, kept away from zero."""
     return shape * (count + 1.0) / (total + 1.0) if math.isnan(rate) else rate
@@ -74,7 +89,10 @@ def normal_prior(
     squares: float,
     share: float = 1.0,
 ) -> tuple[float, float, float]:
-    """`mean`, `sd` and `noise`, the open ones from the pooled moments and their `noise_share`."""
+    """`mean`, `sd` and `noise`, the open ones from the pooled moments.
+
+    An open noise has this `share` of the pooled variance.
+    """
     if count <= 0.0:
         count, average, squares = 1.0, 0.0 if math.isnan(mean) else mean, 0.0
     if math.isnan(mean):

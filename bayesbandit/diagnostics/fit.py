@@ -20,6 +20,7 @@ from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.conjugate import Normal
+from bayesbandit.models.linear import Linear
 
 if TYPE_CHECKING:
     from bayesbandit.bandit import Bandit
@@ -170,11 +171,13 @@ def _program(
         raise ValueError("the model is contextual and has seen no features yet: give some")
     if len(rows) and isinstance(model, Normal):
         model = model.scaled_to(rows.columns["reward"], rows.arm, rows.weight)
+    elif len(rows) and isinstance(model, Linear):
+        model = model.scaled_to(rows.columns["reward"], features, rows.arm, rows.weight)
     elif len(rows):
         rewards = rows.columns["reward"]
         if np.ptp(rows.weight):
             rewards = rewards[resample(rows.weight, 100_000, np.random.default_rng(0))]
-        model = model.scaled_to(rewards, *([] if features is None else [features]))
+        model = model.scaled_to(rewards)
     return program_for(model, posterior.n_arms, arm_features, features)
 
 

@@ -12,8 +12,11 @@ from bayesbandit.inference.closed_forms.normal import add_moment, fill_prior
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.design import centre_and_scale
+from bayesbandit.models.pooled import even_share
 
 ORIGIN, LOW, HIGH = range(3)
+
+_even_share = kernel(even_share)
 
 
 def standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
@@ -27,10 +30,13 @@ def standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
 def mixture(
     grams: Floats, fits: Floats, spreads: Floats, settings: Floats, pooled: Floats, frame: Floats
 ) -> tuple[Floats, float, float]:
-    mean, _, unit = fill_prior(
-        settings[0], settings[1], settings[2], pooled[0], pooled[1], pooled[2]
+    count, average, squares, origin = pooled[0], pooled[1], pooled[2], frame[ORIGIN, -1]
+    share = _even_share(
+        grams[:, 0, 0], grams[:, 0, -1], grams[:, -1, -1], average - origin, squares / count
     )
-    origin = frame[ORIGIN, -1]
+    mean, _, unit = fill_prior(
+        settings[0], settings[1], settings[2], count, average, squares, share
+    )
     return regression.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
 
 

@@ -26,6 +26,9 @@ from bayesbandit.models.pooled import NOISE_SHAPE
 MAX_NUMBERS = 2**28
 """In all the factors together: 2 GB."""
 _CHUNK = 2**21
+_MAX_LAG = 0.98
+"""Forgetting reaches the factors once it has come to this, since that costs O(D^3) for each arm.
+Until then the sd of `draw_values` is up to 1% too small; every other result is exact."""
 _STATE = ("_frame", "_pooled", "_grams", "_factors", "_fits", "_arm_features")
 
 
@@ -36,6 +39,8 @@ class LinearPosterior(Posterior):
     _grams: Floats
     _factors: Floats
     _fits: Floats
+    _current: Any = None
+    """What `_caught_up` last made, until the next change."""
 
     def __init__(self, model: Linear, n_arms: int, arm_features: Floats | None = None) -> None:
         self.model, self.n_arms = model, n_arms
@@ -46,7 +51,7 @@ class LinearPosterior(Posterior):
         _check_size(self._arm_features)
         self._spreads = np.array(model.spreads, np.float64)
         self._settings = np.array(model.settings)
-        self._pooled = np.zeros(3)
+        self._pooled, self._lag = np.zeros(3), 1.0
         self._allocate(0 if model.feature_range is None else len(model.feature_range[0]))
         if model.feature_range is None:
             self.n_features = None
@@ -61,7 +66,8 @@ class LinearPosterior(Posterior):
         self._expect(table.shape[1] - 1)
         widened = [frames.widen(self._frame, end[:-1], end[-1]) for end in (table[0], low, high)]
         table -= self._frame[ORIGIN]
-        frames.add_moments(self._pooled, rows.columns["reward"], rows.weight)
+        weights = rows.weight / self._lag
+        frames.add_moments(self._pooled, rows.columns["reward"], weights)
         groups = rows.arm if self.independent else np.zeros_like(rows.arm)
         order = np.argsort(groups, kind="stable")
         touched, starts = np.unique(groups[order], return_index=True)
@@ -70,7 +76,7 @@ class LinearPosterior(Posterior):
             for chunk in np.split(members, range(step, len(members), step)):
                 design = self._designs(table[chunk, :-1], rows.arm[chunk])
                 block = np.column_stack([design, table[chunk, -1]])
-                self._grams[group] += (block.T * rows.weight[chunk]) @ block
+                self._grams[group] += (block.T * weights[chunk]) @ block
         self._refactor(None if any(widened) else touched)
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
@@ -79,14 +85,15 @@ class LinearPosterior(Posterior):
         if not usual or not frames.is_moderate(features, reward):
             super().update_one(arm, row, weight)
             return
+        self._current = None
         state = self._frame, self._pooled, self._grams, self._factors, self._fits
-        if frames.add_row(*state, self._arm_features, arm, features, reward, weight):
+        if frames.add_row(*state, self._arm_features, arm, features, reward, weight / self._lag):
             self._refactor()
 
     def decay(self, factor: float) -> None:
-        self._grams *= factor
-        self._pooled *= (factor, 1.0, factor)
-        self._refactor()
+        self._lag, self._current = self._lag * factor, None
+        if self._lag < _MAX_LAG:
+            self._catch_up()
 
     def add_arm(self, arm_features: Floats | None = None) -> None:
         row = np.empty(0) if arm_features is None else arm_features
@@ -111,13 +118,13 @@ class LinearPosterior(Posterior):
         return origin + this._values(weights, contexts)
 
     def mean_values(self, features: Floats | None) -> Floats:
-        this, contexts = self._at(features)
+        this, contexts = self._caught_up()._at(features)
         parts, shift, origin = this._mixture()
         weights = regression.mean_weights(this._factors, parts, shift)
         return origin + this._values(weights[None], contexts)[0]
 
     def value_quantiles(self, level: float, features: Floats | None) -> Floats:
-        this, contexts = self._at(features)
+        this, contexts = self._caught_up()._at(features)
         parts, shift, origin = this._mixture()
         arms = np.arange(1 if self.independent else self.n_arms)
         designs = this._designs(contexts.repeat(len(arms), 0) - this._frame[ORIGIN, :-1], arms)
@@ -130,7 +137,8 @@ class LinearPosterior(Posterior):
     ) -> dict[str, NDArray[Any]]:
         """The program's sites, whose weights are for standardised features, and "slopes", which
         are in the features' own units where each arm has its own."""
-        this, contexts = (self, None) if features is None else self._at(features)
+        this = self._caught_up()
+        this, contexts = (this, None) if features is None else this._at(features)
         parts, shift, origin = this._mixture()
         raw, noise, index = regression.draw_weights(
             this._factors, parts, shift, rng.random(), count
@@ -153,7 +161,8 @@ class LinearPosterior(Posterior):
     def log_evidence(self) -> float:
         from scipy.special import gammaln, logsumexp
 
-        parts, count = self._mixture()[0], self._grams[:, 0, 0]
+        this = self._caught_up()
+        parts, count = this._mixture()[0], this._grams[:, 0, 0]
         mixed = logsumexp(parts[..., LOG_WEIGHT], axis=1) - math.log(len(self._spreads))
         gammas = gammaln(NOISE_SHAPE + count / 2) - gammaln(NOISE_SHAPE)
         return float((mixed + gammas - count / 2 * math.log(math.pi)).sum())
@@ -162,15 +171,34 @@ class LinearPosterior(Posterior):
         return {
             "model": np.array(signature(self.model)),
             "n_features": np.array(-1 if self.n_features is None else self.n_features),
+            "lag": np.array(self._lag),
             **{name[1:]: getattr(self, name).copy() for name in _STATE},
         }
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         check_same_model(self.model, state)
+        self._current = None
         for name in _STATE:
             setattr(self, name, state[name[1:]].copy())
-        self.n_arms = len(self._arm_features)
+        self.n_arms, self._lag = len(self._arm_features), float(state["lag"])
         self.n_features = None if state["n_features"] < 0 else int(state["n_features"])
+
+    def _catch_up(self) -> None:
+        self._grams = self._lag * self._grams
+        self._pooled = self._pooled * (self._lag, 1.0, self._lag)
+        self._lag = 1.0
+        self._refactor()
+
+    def _caught_up(self) -> Self:
+        """This posterior or, so that a read changes nothing, a copy with all forgetting applied."""
+        if self._lag == 1.0:
+            return self
+        if self._current is None:
+            this = copy.copy(self)
+            this._factors, this._fits = np.zeros_like(self._factors), np.zeros_like(self._fits)
+            this._catch_up()
+            self._current = this
+        return self._current
 
     def _allocate(self, n_features: int) -> None:
         size = (n_features + 1) * (self._arm_features.shape[1] + 1)
@@ -239,7 +267,7 @@ class LinearPosterior(Posterior):
         return np.kron(of_arms, matrix).astype(np.float64, copy=False)
 
     def _refactor(self, groups: Ints | None = None) -> None:
-        matrix = self._standardiser()
+        self._current, matrix = None, self._standardiser()
         inverse_sds = np.repeat(1.0 / self._spreads[:, None], len(matrix), axis=1)
         inverse_sds[:, 0] = 1.0 / (INTERCEPT_SD * np.hypot(1.0, self._spreads))
         priors = (matrix.T * inverse_sds[:, None] ** 2) @ matrix

@@ -1,3 +1,4 @@
+import copy
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesbandit as bb
-from tests.bandit.helpers import play
+from tests.bandit.helpers import play, saved_state
 
 RNG = np.random.default_rng(0)
 ARMS, REWARDS = RNG.integers(2, size=80), RNG.integers(2, size=80)
@@ -13,7 +14,7 @@ CONTEXTS = RNG.normal(size=(80, 2))
 COMPARED = ["mean", "lower", "upper"]
 
 
-@pytest.mark.parametrize("half_life", [2, 25])
+@pytest.mark.parametrize("half_life", [2, 25, 300])
 @pytest.mark.parametrize(
     "model",
     [bb.models.BetaBernoulli(), bb.models.GammaPoisson(), bb.models.Normal(), bb.models.Linear()],
@@ -24,6 +25,7 @@ def test_drift_in_steps_is_a_weighted_refit(model, half_life):
     streamed, bulk = (bb.Bandit(2, model, half_life=half_life) for _ in range(2))
     for arm, reward, context in zip(ARMS, REWARDS, contexts, strict=True):
         streamed.update(arm, reward, features=context)
+        streamed.posterior.mean_values(context)
     bulk.observe(ARMS, REWARDS, table)
     refit, weights = bb.Bandit(2, model), 2.0 ** (-np.arange(79, -1, -1) / half_life)
     refit.observe(ARMS, REWARDS, table, weight=weights)
@@ -55,6 +57,23 @@ def test_timestamps_may_come_in_any_order_and_form(as_times):
     for bandit in streamed, bulk:
         bandit.choose()
         np.testing.assert_allclose(bandit.summary()["mean"], expected)
+
+
+def test_linear_decides_on_the_faded_posterior_and_resumes_between_refactorings():
+    bandit = bb.Bandit(2, bb.models.Linear(), half_life=300, seed=0)
+    refit, steps = bb.Bandit(2, bb.models.Linear()), np.arange(1003) % 80
+    for step in steps:
+        bandit.update(ARMS[step], REWARDS[step], features=CONTEXTS[step])
+    refit.observe(ARMS[steps], REWARDS[steps], CONTEXTS[steps], weight=bandit.rows().weight)
+    found, expected = (
+        each.posterior.draw_values(100_000, CONTEXTS[0], np.random.default_rng(0))
+        for each in (bandit, refit)
+    )
+    np.testing.assert_allclose(found.std(axis=0), expected.std(axis=0), rtol=0.015)
+    before = saved_state(bandit)
+    bandit.summary(CONTEXTS[0])
+    assert saved_state(bandit) == before
+    pd.testing.assert_frame_equal(copy.copy(bandit).summary([0, 1]), bandit.summary([0, 1]))
 
 
 def test_idle_half_lives_widen_the_posterior():

@@ -55,10 +55,13 @@ def context_of(name):
 
 
 def scaled(model, rows):
+    reward = rows.columns["reward"]
     if isinstance(model, Normal):
-        return model.scaled_to(rows.columns["reward"], rows.arm, rows.weight)
-    features = [rows.columns["features"]] if "features" in rows.columns else []
-    return model.scaled_to(rows.columns["reward"], *features)
+        return model.scaled_to(reward, rows.arm, rows.weight)
+    if isinstance(model, Linear):
+        arms = None if model is MODELS["shared linear"] else rows.arm
+        return model.scaled_to(reward, rows.columns["features"], arms, rows.weight)
+    return model.scaled_to(reward)
 
 
 def assert_same(posterior, other, context):

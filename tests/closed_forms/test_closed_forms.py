@@ -148,7 +148,9 @@ def test_order_and_batching_do_not_matter(name, seed, count):
 
 @every_model
 def test_open_units_are_those_of_scaled_to(name):
-    rows = unweighted(rows_for(name))
+    rows = replace(rows_for(name), arm=np.array([0] * 27 + [1, 1, 2]))
+    rows.columns["reward"][-1] *= 3 if "noise" in name or "linear" in name else 1
+    rows = unweighted(rows) if name == "poisson" else rows
     model = scaled(MODELS[name], rows)
     assert scaled(model, rows[:5]) is model
     assert_same(fitted(name, rows), fitted(name, rows, model), context_of(name))
@@ -215,3 +217,12 @@ def test_one_bad_reward_does_not_bury_a_risky_arm_behind_a_safe_one():
     posterior.update(Rows.of([0] * 1000 + [1], reward=[0.0] * 1000 + [-5.0]))
     draws = posterior.draw_values(20_000, None, np.random.default_rng(0))
     assert (draws[:, 1] > draws[:, 0]).mean() > 0.005
+
+
+def test_a_quiet_arm_does_not_narrow_the_prior_of_the_others():
+    rng = np.random.default_rng(0)
+    reward, features = np.append(rng.normal(0, 0.01, 500), -1.0), rng.uniform(-1, 1, (501, 1))
+    posterior = make_posterior(Linear(), 3)
+    posterior.update(Rows.of([0] * 500 + [1], reward=reward, features=features))
+    # The unit is about 0.7, where the sd of all rewards is 0.05.
+    assert 1.0 < posterior.value_quantiles(0.9, np.zeros(1))[2] < 2.0
