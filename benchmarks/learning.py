@@ -204,9 +204,8 @@ def thompson(runs=8, marks=(1, 3, 10, 30)):
                 seconds += time.process_time() - began
         means = "".join(f"{x:<12.2f}" for x in np.reshape(values, (runs, -1)).mean(axis=0))
         known = value(bb.solve(world, time_limit=2, progress=False)).mean
-        print(
-            f"{program.__name__[7:]:10} {known:7.2f}  {means}{1000 * seconds / runs / marks[-1]:.0f}"
-        )
+        each = 1000 * seconds / runs / marks[-1]
+        print(f"{program.__name__[7:]:10} {known:7.2f}  {means}{each:.0f}")
 
 
 def gamble():

@@ -50,7 +50,9 @@ policies = {"the manual's policy": manual, "the learnt policy": learnt}
 values = {name: policy_values(policy, posterior, **effort) for name, policy in policies.items()}
 for name, value in values.items():
     print(f"The value of {name}: {value}")
-print(f"With the rate known: {bb.solve(world, precision=0.01, time_limit=1).lower:.4g}")
+print(
+    f"The optimum at the true rate, {TRUE_RATE}: {bb.solve(world, precision=0.01, time_limit=1).lower:.4g}"
+)
 
 if options.plot:
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")

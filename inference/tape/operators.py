@@ -181,6 +181,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda x: divide(1.0, x),
     "pow": _elementwise(_power, 2),
     "rsqrt": lambda x: divide(1.0, _sqrt(x)),
+    "exp2": lambda x: _exp(x * math.log(2)),
+    "hypot": lambda a, b: _sqrt(a * a + b * b),
     "log2": lambda x: _log(x) * (1 / math.log(2)),
     "log10": lambda x: _log(x) * (1 / math.log(10)),
     "ceil": lambda x: -_floor(-x),

@@ -4,6 +4,7 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -112,3 +113,29 @@ def test_a_mass_outweighs_a_density_and_counts_are_scored():
     by_state = 0.25 * stats.poisson.pmf(70, [1, 2]) * 0.75 * stats.norm.pdf(0.5, [0, 1])
     found = posterior.target.log_likelihood(np.zeros((1, 1)), rows)
     assert found[0, 0] == pytest.approx(np.log(by_state.mean()))
+
+
+@pytest.mark.parametrize("idiom", ["in place", "one hot", "branch"])
+def test_common_ways_to_write_a_transition_are_traced(idiom):
+    def program():
+        move = pyro.sample("move", dist.Beta(1.0, 1.0))
+
+        def transition(state, action):
+            if idiom == "branch":
+                return (state + 1) % 3 if coin("moves", move) else state
+            chances = torch.zeros(3)
+            if idiom == "in place":
+                chances[state] = 1 - move
+                chances[(state + 1) % 3] += move
+            else:
+                here = torch.nn.functional.one_hot(state, 3)
+                chances = (1 - move) * here + move * here.roll(1)
+            return pyro.sample("next", dist.Categorical(chances))
+
+        return pomdp(None, transition, lambda state, action: state)
+
+    posterior = bb.learn(program)
+    assert isinstance(posterior.target.tables.dynamics, Traced)
+    rows = rows_of(posterior, [[("go", 1), ("go", 1), ("go", 2), ("go", 0)]])
+    found = posterior.target.log_likelihood(special.logit([[0.2]]), rows)
+    assert found[0, 0] == pytest.approx(np.log(0.2**3 * 0.8))

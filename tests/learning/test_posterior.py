@@ -61,7 +61,9 @@ def test_hmm_example_agrees_with_stan(shared_data):
 def test_a_hazard_is_learnt_from_the_ends_of_episodes():
     def program():
         value = pyro.sample("value", dist.Beta(1.0, 1.0))
-        return pomdp(lambda: 0.0, lambda s, a: coin("dies", value), terminal=lambda s: s == 1)
+        return pomdp(
+            lambda: coin("dead", value), lambda s, a: coin("dies", value), terminal=lambda s: s == 1
+        )
 
     going, ends = [("go", 0)], [[("go", None)], [("go", 0, 0.0, True)], [("go", None, 0, False)]]
     posterior = bb.learn(program, [going * 4 + end for end in ends] * 3)

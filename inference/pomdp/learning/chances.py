@@ -1,5 +1,6 @@
 """A function of one particle and one value, run for many of each, with its gradient."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 
@@ -17,10 +18,12 @@ from bayesbandit.inference.tape.recorder import Untraceable, record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
 
-Function = Callable[[Tensor, Tensor], Tensor]
-"""From a position [dim] and a value [width] to the log chances of some cells."""
+Function = Callable[..., Tensor]
+"""From a position [dim] and a value [width] to the log chances of some cells. It also takes
+`singly`, as `Ways.log_chances` does."""
 
-_MAX_TRACED_WAYS = 5000
+_MAX_TRACED_WAYS = {False: 5000, True: 3000}
+"""By `singly`. A trace takes Python's time for every number, and a run for every way."""
 
 
 class Traced:
@@ -104,13 +107,14 @@ Chances = Traced | Untraced
 
 def batched(function: Function, position: Floats, values: Floats, ways: int) -> Chances:
     """The fastest way to run `function` that agrees with plain torch on these inputs."""
-    if ways <= _MAX_TRACED_WAYS:
-        try:
-            traced = Traced(function, position[:, 0], values[0])
-        except (Untraceable, Exception):  # a fault of the program's own comes up again below
-            return Untraced(function, position, values)
-        with isolated():
-            plain = function(torch.tensor(position[:, -1]), torch.tensor(values[-1])).numpy()
-        if same(plain, traced.logs(position, values)[-len(plain) :, -1]):
-            return traced
+    for singly, most in _MAX_TRACED_WAYS.items():
+        # A fault of the program's own comes up again at the end.
+        with contextlib.suppress(Untraceable, Exception):
+            if ways <= most:
+                variant = functools.partial(function, singly=singly)
+                traced = Traced(variant, position[:, 0], values[0])
+                with isolated():
+                    plain = variant(torch.tensor(position[:, -1]), torch.tensor(values[-1])).numpy()
+                if same(plain, traced.logs(position, values)[-len(plain) :, -1]):
+                    return traced
     return Untraced(function, position, values)

@@ -24,7 +24,7 @@ from bayesbandit.models.arrays import Floats
 MANY_PARAMETERS = 24
 _STEPS_PER_PARAMETER = 20
 """With fewer steps, tempering is cheap enough to weigh rival modes."""
-_SCOUTS, _CLIMBS, _CLIMB_STEPS = 48, 16, 300
+_SCOUTS, _CLIMBS, _CLIMB_STEPS, _MOST_SEARCHES = 48, 16, 300, 4
 _ROUNDS, _MOST_RUNS = 12, 6
 _RIVAL = 5.0
 """How many nats below the highest peak another one still matters."""
@@ -41,8 +41,9 @@ def leap(sampler: Sampler, stream: Stream, steps: int, rng: np.random.Generator)
     """The stream with new particles for all its rows; None if no peak could be used."""
     target, table = sampler.target, stream.current_table()
     density = target.given(*table)
-    ends, heights = _climbs(sampler, stream, table, rng)
-    if not np.isfinite(heights.max()):
+    ends, heights = _peaks(sampler, stream, table, rng)
+    is_cheap = steps < _STEPS_PER_PARAMETER * target.dim
+    if not np.isfinite(heights.max()) or (is_cheap and not _confirmed(heights)):
         return None
     peak = subset(ends, heights.argmax()[None])
     factor = _laplace_factor(density, peak, np.eye(target.dim), ~target.discrete)
@@ -52,18 +53,39 @@ def leap(sampler: Sampler, stream: Stream, steps: int, rng: np.random.Generator)
     if np.mean(population.log_density > -np.inf) < 0.5:
         return None
     if (laplace.distances(ends)[0, heights > heights.max() - _RIVAL] > target.dim).any():
-        if steps < _STEPS_PER_PARAMETER * target.dim:
+        if is_cheap:
             return None
-        warnings.warn(
+        _warn(
             "the posterior has separate modes of about the same height, and the draws cover only "
-            "one. That is harmless if they only swap the names of hidden states; priors that tell "
-            "the states apart avoid it.",
-            AccuracyWarning,
-            stacklevel=6,
+            "one. That is harmless if they only swap the names of hidden states"
         )
+    elif not _confirmed(heights):
+        _warn("the posterior has many modes, and the one that the draws cover may not be the best")
     population = _settled(target, population, density, rng)
     population = population._replace(log_normaliser=_bridged(population, factor, density, rng))
     return sampler.stream_of(population, table, Watch(float(table.weights.sum())))
+
+
+def _warn(finding: str) -> None:
+    message = f"{finding}. Priors that tell the hidden states apart avoid this."
+    warnings.warn(message, AccuracyWarning, stacklevel=7)
+
+
+def _peaks(
+    sampler: Sampler, stream: Stream, table: Table, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The ends of climbs and their heights. More start until the highest is confirmed."""
+    ends, heights = _climbs(sampler, stream, table, rng)
+    for _ in range(_MOST_SEARCHES - 1):
+        if not _confirmed(heights):
+            more, their_heights = _climbs(sampler, sampler.start(), table, rng)
+            ends, heights = np.hstack([ends, more]), np.append(heights, their_heights)
+    return ends, heights
+
+
+def _confirmed(heights: Floats) -> bool:
+    """A height that only one or two climbs have reached may well not be the greatest."""
+    return bool((heights > heights.max() - _RIVAL).sum() >= 3)
 
 
 def _climbs(
@@ -96,12 +118,7 @@ def _settled(
         shifts = (new.mean(axis=1) - old.mean(axis=1)) ** 2 / (2 * new.var(axis=1) / new.shape[1])
         if run and shifts.mean() < 1.5 and shifts[0] < 9:
             return population
-    warnings.warn(
-        "the particles were still drifting when their moves ended, so the draws may be inaccurate. "
-        "Parameters that the episodes cannot tell apart are the usual cause.",
-        AccuracyWarning,
-        stacklevel=7,
-    )
+    _warn("the particles were still drifting when their moves ended, so draws may be inaccurate")
     return population
 
 

@@ -113,11 +113,16 @@ class _Renaming(Messenger):
 
 
 class Stacking(TorchFunctionMode):
-    """`torch.tensor([p, 1 - p])` copies numbers out of `p`. Stacking keeps them tied to it."""
+    """`torch.tensor([p, 1 - p])` copies numbers out of `p`. Stacking keeps them tied to it.
+
+    `one_hot` reads its indices to check them, so it becomes a comparison.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         builds = func in (torch.tensor, torch.as_tensor) and args and type(args[0]) in (list, tuple)
         if builds and any(isinstance(leaf, Tensor) for leaf in tree_leaves(args[0])):
             return _stack(args[0]).to(dtype=kwargs.get("dtype"))
+        if func is torch.nn.functional.one_hot and min([*args[1:], *kwargs.values()] or [0]) > 0:
+            return (args[0][..., None] == torch.arange(*args[1:], *kwargs.values())).long()
         return func(*args, **kwargs)

@@ -97,7 +97,8 @@ class POMDPPosterior:
             stream = taken(self.sampler, stream, new, self.n_steps, rng)
         except RowError as error:
             raise ValueError(f"episode {(rows[:, 0] == error.row[0]).argmax()}, {error}") from None
-        self._uses *= stream.population is self.stream.population
+        if stream.population is not self.stream.population:
+            self._uses = 0
         self.rows = np.vstack([self.rows, new])
         self.n_episodes, self.n_steps = (
             self.n_episodes + len(rows),

@@ -80,9 +80,12 @@ class Tables:
         firsts = self.chain.firsts
         return np.arange(firsts[2 * action, 0], firsts[2 * action + ending, -1])
 
-    def _log_dynamics(self, position: Tensor, _: Tensor) -> Tensor:
+    def _log_dynamics(self, position: Tensor, _: Tensor, singly: bool = False) -> Tensor:
         pomdp = self.parameters.at(position)
-        return torch.cat([ways.log_chances(pomdp) for ways in self._ways])
+        initial, *moves = (ways.log_chances(pomdp, None, singly) for ways in self._ways)
+        if self.table.initial[self.table.terminal].any():  # only episodes that began are logged
+            initial = initial - initial[np.flatnonzero(~self.table.terminal)].logsumexp(0)
+        return torch.cat([initial, *moves])
 
     def _initial(self) -> Ways:
         start, states = self._programs.start, self.table.states
@@ -113,8 +116,8 @@ class Tables:
         ends = cells[np.concatenate([cells[:0], *(group.rows for group in groups)])]
         ways = Ways(program, _bound(role, action), inputs, groups, ends, size, returned)
 
-        def logs(position: Tensor, value: Tensor) -> Tensor:
-            return ways.log_chances(self.parameters.at(position), value)
+        def logs(position: Tensor, value: Tensor, singly: bool = False) -> Tensor:
+            return ways.log_chances(self.parameters.at(position), value, singly)
 
         chances = batched(logs, self._probes, drawn[[0, -1]], len(ends))
         if len(cells):

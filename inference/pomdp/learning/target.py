@@ -8,7 +8,6 @@ import numpy as np
 from bayesbandit.inference.pomdp.learning import forward
 from bayesbandit.inference.pomdp.learning.episodes import ROLES, Episode, lay_out
 from bayesbandit.inference.pomdp.learning.tables import NO_VALUE, Evidence, Tables
-from bayesbandit.inference.smc.population import subset
 from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
 from bayesbandit.inference.tape.machine import LANES
 from bayesbandit.models.arrays import Floats
@@ -136,11 +135,9 @@ class EpisodeTarget(Target):
 
     def explain_nan(self, particle: Floats, row: Floats) -> str | None:
         parameters = self.tables.parameters
-        found = parameters.sites(subset(particle[:, None], np.zeros(1, np.int64)))
-        if not all(
-            ((abs(x) > 1e-100) | self.discrete.any()).all() and (abs(x) < 1e100).all()
-            for x in found.values()
-        ):
+        found = parameters.sites(particle[:, None]).values()
+        sizes = np.abs(np.concatenate([values.ravel() for values in found]))
+        if not (sizes < 1e100).all() or (np.abs(particle).max() > 30 and sizes.min() < 1e-100):
             return None
         return (
             f"step {self._first_fault(particle, self.episodes[int(row[0])])}: the POMDP's programs "

@@ -8,7 +8,7 @@ unchanged is not listed but scored at the value that was seen, so one function s
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,10 +48,15 @@ class Ways:
     returned: Mapping[SiteKey, str | None] = field(default_factory=dict)
     """The sites that are returned unchanged, and as which field."""
 
-    def log_chances(self, pomdp: POMDP, value: Tensor | None = None) -> Tensor:
-        """[size]: of returning `value`, or without one, what each way returned when listed."""
-        function = self.function(pomdp)
-        scores = [self._score(function, group, value) for group in self.groups]
+    def log_chances(self, pomdp: POMDP, value: Tensor | None, singly: bool) -> Tensor:
+        """[size]: of returning `value`, or without one, what each way returned when listed.
+
+        `singly` runs the program once for each way, as one that fills tensors in place needs.
+        """
+        function, scores = self.function(pomdp), []
+        for group in self.groups:
+            parts = [_alone(group, i) for i in range(len(group))] if singly else [group]
+            scores.append(torch.cat([self._score(function, part, value) for part in parts]))
         scores = _masses_first(scores, [self._dimensions(group) for group in self.groups])
         padded = torch.cat([*scores, torch.full([1], -math.inf)])[torch.from_numpy(self._members())]
         return padded[:, 0] if padded.shape[1] == 1 else padded.logsumexp(1)
@@ -83,6 +88,10 @@ class Ways:
                 wanted = value[program.output.fields[name].columns]
                 total = total.where(_equal(found.double().reshape(-1), wanted), -math.inf)
             return batch.unwrap(total)
+
+
+def _alone(group: Paths, index: int) -> Paths:
+    return replace(group[[index]], vectorised=False, result=group.result[[index]])
 
 
 class _Unlisted(ValueError):
