@@ -57,12 +57,12 @@ class Arms:
 
     def index(self, name: Any, where: str = "") -> int:
         try:
-            return self.indices[name]
+            # A tensor of one number does not hash as that number.
+            return self.indices[name.item() if getattr(name, "ndim", None) == 0 else name]
         except (KeyError, TypeError):
-            raise self.unknown(name, where) from None
-
-    def unknown(self, name: Any, where: str = "") -> ValueError:
-        return ValueError(f"unknown arm {shown(name)}{where}: the arms are {listed(self.names)}")
+            raise ValueError(
+                f"unknown arm {shown(name)}{where}: the arms are {listed(self.names)}"
+            ) from None
 
     def index_all(self, names: Any) -> Ints:
         if isinstance(names, (str, bytes)) or not isinstance(names, Iterable):

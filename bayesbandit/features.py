@@ -41,7 +41,7 @@ class Encoder:
             raise ValueError(
                 f"categories must be a dict with a list of levels for each, not {shown(categories)}"
             )
-        return cls(None, tuple((name, tuple(map(plain, levels))) for name, levels in pairs))
+        return cls(None, tuple((plain(name), tuple(map(_level, levels))) for name, levels in pairs))
 
     @cached_property
     def width(self) -> int | None:
@@ -68,6 +68,10 @@ class Encoder:
     def encode_one(self, features: Any) -> tuple[Floats, Self]:
         """A new vector for one context."""
         if type(features) is not np.ndarray:
+            if self.slots is None and hasattr(features, "columns") and len(features) == 1:
+                # Only the frame itself says which of its numbers are categories.
+                matrix, encoder = self.encode_many(features)
+                return matrix[0], encoder
             features = as_context(features)
         if type(features) is dict:
             if (vector := self._look_up(features)) is not None:
@@ -118,7 +122,7 @@ class Encoder:
         self._check_names(table)
         slots = list(self.slots or ())
         filled: list[tuple[Any, list[Any] | None, np.ndarray]] = []
-        for name, column in table.items():
+        for name, column in zip(map(plain, table), table.values(), strict=True):
             known = self._places.get(name, {})
             if not self._is_category(name, column):
                 slots += [] if known else [(name, None)]
@@ -157,15 +161,19 @@ class Encoder:
         if name in dict(self.declared) or hasattr(column, "cat"):
             return True
         values = as_array(column)
-        return values.dtype.kind in "OUT" and any(isinstance(value, str) for value in values)
+        return values.dtype.kind in "OUT" and any(
+            isinstance(_level(value), str) for value in values
+        )
 
     def _levels(self, name: Any, column: Any, count: int) -> tuple[list[Any], np.ndarray]:
         """The levels in their order, and each row's index among them."""
         values = as_array(column).tolist()
+        if values and hasattr(values[0], "closed"):
+            values = list(map(_level, values))
         if len(values) != count:
             raise ValueError(f"feature {name!r} must have {count} rows, not {len(values)}")
         given = [*self._places.get(name, ()), *dict(self.declared).get(name, ())]
-        given += column.cat.categories.tolist() if hasattr(column, "cat") else []
+        given += map(_level, column.cat.categories.tolist()) if hasattr(column, "cat") else []
         kinds = {str} if all(isinstance(level, str) for level in given) else {str, int, float, bool}
         for row, value in enumerate(values):
             if (type(value) not in kinds and type(plain(value)) not in kinds) or value != value:
@@ -223,6 +231,11 @@ def as_contexts(features: Any) -> list[Any]:
         return list(table.copy())
     columns = [as_array(column).tolist() for column in table.values()]
     return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _level(value: Any) -> Any:
+    """As a file can hold it: a bin of `pandas.cut` becomes its text."""
+    return str(value) if hasattr(value, "closed") else plain(value)
 
 
 def _is_list(levels: Any) -> bool:

@@ -85,8 +85,8 @@ class Player:
             if self._is_plain and features is None and among is None:
                 situation = self._usual
             else:
-                features = features.copy() if type(features) is np.ndarray else _copy(features)
                 (vector, encoder), available = self._encode(features), self._arms.available(among)
+                features = features.copy() if type(features) is np.ndarray else _copy(features)
                 if self.propensities or encoder is not self._encoder:
                     return self._decide(choose_batch, [features], vector, encoder, available)[0]
                 situation = self._situation(self._learner, vector, available)
@@ -149,7 +149,7 @@ class Player:
             try:
                 arm = self._indices[name]
             except (KeyError, TypeError):
-                raise self._arms.unknown(name) from None
+                arm = self._arms.index(name)
             if features is None and not self._contextual:
                 self._learner.add_one(arm, reward, None, columns)
                 return

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,6 +123,23 @@ def test_a_series_of_arm_features_is_matched_by_name():
     prices = pd.Series({"large": 9.0, "small": 5.0})
     bandit = bb.Bandit(["small", "large"], bb.models.Linear(), arm_features=prices)
     assert bandit.arm_features.tolist() == [[5.0], [9.0]]
+
+
+def test_a_frames_categoricals_are_categories_from_its_first_row_on():
+    frame = pd.DataFrame({"zip": pd.Categorical([3, 1]), "age": pd.cut([25, 50], [0, 40, 99])})
+    bandit = bb.Bandit(2, bb.models.Linear(), seed=0)
+    bandit.update(bandit.choose(frame[:1]), 1.0)
+    bandit = copy.copy(bandit)
+    bandit.update(bandit.choose(frame.iloc[1]), 2.0)
+    assert bandit.feature_names == ["zip=1", "zip=3", "age=(0, 40]", "age=(40, 99]"]
+    assert bandit.rows().columns["features"].tolist() == [[0, 1, 1, 0], [1, 0, 0, 1]]
+
+
+def test_numpys_numbers_may_name_features_and_arms():
+    bandit = bb.Bandit(2, bb.models.Linear())
+    bandit.update(np.array(1), 1.0, features=dict(zip(np.arange(2), [0.5, 2.0], strict=True)))
+    assert copy.copy(bandit).feature_names == ["0", "1"]
+    assert bandit.tries.tolist() == [0, 1]
 
 
 def test_a_read_fixes_no_features():
