@@ -8,7 +8,6 @@ import pyro.distributions as dist
 from matplotlib import pyplot
 
 import bayesbandit as bb
-from bayesbandit.planning import policy_values
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="simulate less")
@@ -47,12 +46,11 @@ print(posterior, posterior.summary().round(4), sep="\n")
 learnt = bb.solve(posterior.mean_model(), precision=0.01, time_limit=1)
 effort = {"draws": 20, "episodes": 100} if options.quick else {"draws": 60, "episodes": 500}
 policies = {"the manual's policy": manual, "the learnt policy": learnt}
-values = {name: policy_values(policy, posterior, **effort) for name, policy in policies.items()}
+values = {name: bb.policy_values(each, posterior, **effort) for name, each in policies.items()}
 for name, value in values.items():
     print(f"The value of {name}: {value}")
-print(
-    f"The optimum at the true rate, {TRUE_RATE}: {bb.solve(world, precision=0.01, time_limit=1).lower:.4g}"
-)
+best = bb.solve(world, precision=0.01, time_limit=1).lower
+print(f"The optimum at the true rate, {TRUE_RATE}: {best:.4g}")
 
 if options.plot:
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")

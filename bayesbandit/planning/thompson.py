@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp import Belief, initial_belief, simulator
+from bayesbandit.inference.pomdp import Belief, ImpossibleObservation, initial_belief, simulator
 from bayesbandit.inference.pomdp.learning import POMDPPosterior
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
@@ -19,7 +19,7 @@ from bayesbandit.planning.adaptive import check_posterior
 from bayesbandit.solvers import Solution, solve
 from bayesbandit.values import whole
 
-_SOLVING = {"precision": 0.01, "time_limit": 2.0, "progress": False}
+_SOLVING: dict[str, Any] = {"precision": 0.01, "time_limit": 2.0, "progress": False}
 """A drawn model is only a guess, and not worth the solver's usual minute."""
 
 
@@ -62,7 +62,7 @@ class ThompsonPlanner:
         """Plan, act in the simulated `world` for at most `steps`, and learn; returns the episode.
 
         Without `rewards` it learns from observations alone. So it does in a `TabularPOMDP`, whose
-        rewards are only expectations.
+        rewards are only expectations. An observation that refutes the drawn model ends the episode.
         """
         steps = whole(steps, "steps", 1)
         episode = _follow(self.plan(), world, steps, self._rng)
@@ -84,5 +84,8 @@ def _follow(
         episode.append((action, observation, float(paid[0])))
         if done[0]:
             break
-        belief = belief.update(action, observation)
+        try:
+            belief = belief.update(action, observation)
+        except ImpossibleObservation:
+            break
     return episode

@@ -31,6 +31,16 @@ def test_thompson_sampling_approaches_the_known_models_return():
     assert planner.plan().solution.evaluate(**options).mean > known - 0.5
 
 
+def test_a_refuted_model_is_learnt_from():
+    def program():
+        side = coin("side", 0.99)
+        return pomdp(observation=lambda state, action: side)
+
+    planner = ThompsonPlanner(bb.learn(program), seed=0)
+    assert planner.play(pomdp(), 5) == [("go", 0, 0.0)]
+    assert len(planner.play(pomdp(), 5)) == 5
+
+
 @functools.cache
 def bayes_optimal(wins=1, losses=1):
     """The value of `gamble` by dynamic programming over the Beta posterior."""

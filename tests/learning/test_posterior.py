@@ -145,7 +145,7 @@ def test_an_impossible_end_is_named():
 
 
 def jumping():
-    far = coin("far")
+    far = coin("far", 0.001)
     return pomdp(lambda: 0.0, lambda state, action: (state + 1 + far) % 4)
 
 

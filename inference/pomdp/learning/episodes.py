@@ -51,7 +51,8 @@ def encode(tables: Tables, episodes: Any) -> list[Episode]:
 def _read_step(tables: Tables, step: Any, is_last: bool) -> tuple[int, dict[int, Floats]]:
     if not (_is_series(step) and isinstance(step, Sequence | np.ndarray) and 2 <= len(step) <= 4):
         raise ValueError(f"a step must be {_STEP}, not {_shown(step)}. {_SINGLE}")
-    name, observation, reward, done = (*step, None, None)[:4]
+    padded: list[Any] = [*step, None, None]
+    name, observation, reward, done = padded[:4]
     action = tables.typical.action_index(name.tolist() if hasattr(name, "tolist") else name)
     can_end = tables.typical.terminal is not None
     if done is None:

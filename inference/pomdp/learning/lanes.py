@@ -9,10 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+"""Callers leave out the first argument, which numba's own annotations do not know."""
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 

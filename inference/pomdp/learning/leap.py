@@ -45,7 +45,7 @@ def leap(sampler: Sampler, stream: Stream, steps: int, rng: np.random.Generator)
     is_cheap = steps < _STEPS_PER_PARAMETER * target.dim
     if not np.isfinite(heights.max()) or (is_cheap and not _confirmed(heights)):
         return None
-    peak = subset(ends, heights.argmax()[None])
+    peak = ends[:, [heights.argmax()]]
     factor = _laplace_factor(density, peak, np.eye(target.dim), ~target.discrete)
     laplace = Mixture(np.ones(1), peak.T.copy(), factor[None])
     start = laplace.draw(sampler.size, rng)

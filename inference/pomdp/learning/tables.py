@@ -209,9 +209,12 @@ def _by_source(chances: Floats, sources: Ints) -> tuple[Floats, Ints]:
 
 def _plausible_draws(parameters: Parameters) -> Floats:
     """Prior draws that its factors allow, and first their median if it is allowed too."""
-    prior = parameters.prior
-    draws = prior.draw_source(4 * _PRIOR_DRAWS, np.random.default_rng(0))
-    draws = np.ascontiguousarray(np.hstack([np.nanmedian(draws, axis=1)[:, None], draws]))
+    prior, rng = parameters.prior, np.random.default_rng(0)
+    draws = prior.draw_source(4 * _PRIOR_DRAWS, rng)
+    median = np.nanmedian(draws, axis=1)[:, None]
+    # A finite site's values become equally likely, so that its rare ones are checked too.
+    draws[prior.discrete] = rng.standard_normal(draws[prior.discrete].shape)
+    draws = np.ascontiguousarray(np.hstack([median, draws]))
     with np.errstate(all="ignore"):
         allowed = (prior.prior(draws, False).log_density > -np.inf) & np.isfinite(draws).all(axis=0)
     return draws[:, np.argsort(~allowed, kind="stable")]
