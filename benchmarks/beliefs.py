@@ -11,6 +11,7 @@ import contextlib
 import importlib.util
 import io
 import time
+from unittest import mock
 
 import numpy as np
 from scipy import stats
@@ -144,6 +145,21 @@ def light_dark(episodes=1000):
         print(f"| {name} | {returns.mean():.2f} +- {error:.2f} | {lit.mean():.0%} |")
 
 
+def many_rocks():
+    print("\n| Model | Driving east | Lower bound | Graph's return | Cells | Seconds |")
+    print("|---|---|---|---|---|---|")
+    for n, k in (7, 8), (15, 15):
+        # The smaller one could be tabulated, which a lower limit on states rules out.
+        with mock.patch("bayesbandit.inference.pomdp.tabulation.MAX_STATES", 100):
+            solution = bb.solve(bb.models.RockSample(n, k))
+        earned = solution.evaluate(episodes=20_000, seed=0)
+        print(
+            f"| RockSample({n}, {k}) | {10 * 0.95 ** (n - 1):.2f} | {solution.lower:.2f} "
+            f"| {earned.mean:.2f} +- {earned.standard_error:.2f} | {len(solution.cells):,} "
+            f"| {solution.seconds:.0f} |"
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skip-solvers", action="store_true")
@@ -155,3 +171,4 @@ if __name__ == "__main__":
         if not options.skip_solvers:
             gaussian_tiger()
             light_dark()
+            many_rocks()

@@ -14,6 +14,8 @@ from bayesbandit.solvers.solution import Solution
 
 # By default, episodes are cut off where the discount leaves this share of the weight.
 _CUT_OFF = 1e-6
+# Or at this share, if the rest is worth less than a quarter of the standard error.
+_EARLY_CUT_OFF = 1e-3
 _BATCH_ENTRIES = 20_000_000
 
 
@@ -62,7 +64,8 @@ def evaluate(
 
     In another model, actions and observations are matched by name, and the agent goes on believing
     its own. An episode ends at a terminal state or after `steps`: by default the horizon, or when
-    the discount leaves a millionth of the weight, which the interval then allows for.
+    the discount leaves a millionth of the weight (a thousandth, if noise would hide the rest),
+    which the interval then allows for.
     """
     _check_count(episodes, "episodes", least=2)
     if not 0 < level < 1:
@@ -73,13 +76,20 @@ def evaluate(
     idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None
     returns, largest = np.zeros(episodes), 0.0
     batch = min(max(_BATCH_ENTRIES // solution.model.n_states, 256), 2**15)
+    is_cut_off = steps is None and solution.horizon is None
+    early = _steps_until(_EARLY_CUT_OFF, discount) if is_cut_off else None
     for first in range(0, episodes, batch):
         for turn in rollout.turns(min(batch, episodes - first), length, rng, idle):
+            if turn.step == early and not first:
+                early, rest = None, largest * discount**turn.step / (1 - discount)
+                if 4 * rest < returns[:batch].std() / math.sqrt(episodes):
+                    length = turn.step
+                    break
             returns[first + turn.episodes] += discount**turn.step * turn.rewards
             largest = max(largest, np.abs(turn.rewards).max())
     mean, error = float(returns.mean()), float(returns.std(ddof=1) / math.sqrt(episodes))
     margin = float(special.stdtrit(episodes - 1, (1 + level) / 2)) * error
-    if steps is None and solution.horizon is None:
+    if is_cut_off:
         margin += float(largest) * discount**length / (1 - discount)
     return ReturnEstimate(mean, mean - margin, mean + margin, error, level, length, returns)
 
@@ -94,7 +104,11 @@ def _steps(solution: Solution, discount: float, steps: int | None) -> int:
         return solution.horizon
     if discount == 1:
         raise ValueError("this model has a discount of 1, so pass steps=")
-    return math.ceil(math.log(_CUT_OFF) / math.log(discount)) if discount else 1
+    return _steps_until(_CUT_OFF, discount)
+
+
+def _steps_until(weight: float, discount: float) -> int:
+    return math.ceil(math.log(weight) / math.log(discount)) if discount else 1
 
 
 def _check_count(count: Any, what: str, least: int) -> None:

@@ -16,13 +16,11 @@ from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
 
 _MAX_NAMES = 6
-_END, _MORE = 'end [label="end", shape=doublecircle]', 'more [label="...", shape=plaintext]'
+_END, MORE = 'end [label="end", shape=doublecircle]', 'more [label="...", shape=plaintext]'
 
 
 def policy_graph(solution: Solution, max_nodes: int = 100) -> str:
     """DOT text. Edges that would take it past `max_nodes` actions lead to one node, "..."."""
-    if max_nodes < 1:
-        raise ValueError(f"max_nodes must be 1 or more, not {max_nodes!r}")
     graph, model = _Graph(solution, max_nodes), solution.model
     starts = model.starts[1]
     firsts = starts.indices[starts.indptr[:-1]]
@@ -33,7 +31,18 @@ def policy_graph(solution: Solution, max_nodes: int = 100) -> str:
         if step + 1 != solution.horizon:
             signals, beliefs = _successors(model, belief, action)
             graph.link(node, step + 1, beliefs, list(_signal_names(model, signals)))
-    lines = ["rankdir=LR", "node [shape=box, style=rounded]", "start [shape=point]", *graph.lines]
+    return digraph(graph.lines, max_nodes)
+
+
+def edge(source: str, target: str, names: list[str]) -> str:
+    label = ", ".join(names[:_MAX_NAMES]) + ", ..." * (len(names) > _MAX_NAMES)
+    return f"{source} -> {target} [label={quoted(label)}]"
+
+
+def digraph(lines: list[str], max_nodes: int) -> str:
+    if max_nodes < 1:
+        raise ValueError(f"max_nodes must be 1 or more, not {max_nodes!r}")
+    lines = ["rankdir=LR", "node [shape=box, style=rounded]", "start [shape=point]", *lines]
     return "digraph policy {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 
@@ -50,9 +59,7 @@ class _Graph:
         edges = collections.defaultdict(list)
         for row, (winner, name) in enumerate(zip(winners, names, strict=True)):
             edges[self._node(step, winner, beliefs[[row]])].append(name)
-        for target, listed in edges.items():
-            label = ", ".join(listed[:_MAX_NAMES]) + ", ..." * (len(listed) > _MAX_NAMES)
-            self.lines.append(f"{source} -> {target} [label={_quoted(label)}]")
+        self.lines += [edge(source, target, listed) for target, listed in edges.items()]
 
     def _node(self, step: int, winner: int, belief: sparse.csr_array) -> str:
         model, key = self.solution.model, (step if self.solution.horizon else 0, winner)
@@ -60,10 +67,10 @@ class _Graph:
             return self._special(_END)
         if key not in self.nodes:
             if len(self.nodes) >= self.max_nodes:
-                return self._special(_MORE)
+                return self._special(MORE)
             node, action = f"n{len(self.nodes)}", self.solution.vectors(step).actions[winner]
             self.nodes[key] = node
-            self.lines.append(f"{node} [label={_quoted(str(model.actions[action]))}]")
+            self.lines.append(f"{node} [label={quoted(str(model.actions[action]))}]")
             self.waiting.append((node, step, action, belief))
         return self.nodes[key]
 
@@ -89,7 +96,7 @@ def _signal_names(model: TabularPOMDP, signals: Any) -> Iterator[str]:
         yield f"{model.observations[observation]}{where}"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     for mark, escaped in ("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("&", "&amp;"):
         text = text.replace(mark, escaped)
     return f'"{text}"'

@@ -2,7 +2,7 @@
 
 The agent filters with the tables that it was solved for, whatever world it acts in. Its beliefs
 are the rows of one sparse matrix, and episodes with the same history share a row, so a step costs
-one sparse product over the distinct histories.
+one belief update for each distinct history.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.pomdp.errors import ImpossibleObservation
+from bayesbandit.inference.pomdp.filter_kernels import Matrix, column, predict
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.models.arrays import Bools, Floats, Ints
-from bayesbandit.models.tables import entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
 
@@ -97,23 +98,52 @@ class Rollout:
         table, seen = self.table, self._seen_of(states)
         keys = (history * table.n_observations + heard) * (seen.max() + 1) + seen
         _, first, continuation = np.unique(keys, return_index=True, return_inverse=True)
-        parents = beliefs[history[first]]
-        offsets = (choices[history[first]] * table.n_states).astype(np.int32)
-        stacked = parents.data, parents.indices + offsets[entry_rows(parents)], parents.indptr
-        joint = sparse.csr_array(stacked, (len(first), self._moves.shape[0])) @ self._moves
-        rows = entry_rows(joint)
-        joint.data *= self._sensors[offsets[rows] + joint.indices, heard[first][rows]]
-        joint.data *= self._seen[joint.indices] == seen[first][rows]
-        evidence = np.bincount(rows, joint.data, len(first))
+        parents = history[first]
+        *rows, evidence = _updated(
+            (self._moves.indptr, self._moves.indices, self._moves.data),
+            (self._sensors.indptr, self._sensors.indices, self._sensors.data),
+            self._seen,
+            (beliefs.indptr.astype(np.int64), beliefs.indices.astype(np.int64), beliefs.data),
+            np.column_stack([parents, choices[parents], heard[first], seen[first]]),
+        )
         if len(wrong := first[evidence == 0]):
             name, action = table.observations[heard[wrong[0]]], choices[history[wrong[0]]]
             raise ImpossibleObservation(
                 f"the world went on with observation {name!r} after action "
                 f"{table.actions[action]!r}, which the policy's own model rules out"
             )
-        joint.data /= evidence[rows]
-        joint.eliminate_zeros()
-        return joint, continuation
+        return sparse.csr_array(tuple(rows), (len(first), table.n_states)), continuation
+
+
+@kernel
+def _updated(
+    moves: Matrix, sensors: Matrix, seen: Ints, beliefs: Matrix, events: Ints
+) -> tuple[Floats, Ints, Ints, Floats]:
+    """The parts of a CSR matrix with the belief after each event, and each event's chance.
+
+    An event is a row of `beliefs`, an action, an observation and what is seen of the new state.
+    `moves` and `sensors` stack the matrices of all actions.
+    """
+    starts, states, probs = beliefs
+    ends, evidence = np.zeros(len(events) + 1, np.int64), np.empty(len(events))
+    parts = []
+    for i in range(len(events)):
+        parent, action, observation, sight = events[i]
+        first, last, offset = starts[parent], starts[parent + 1], action * len(seen)
+        reached, joint = predict(moves, states[first:last] + offset, probs[first:last])
+        likelihoods, kept, total = column(sensors, reached + offset, observation), 0, 0.0
+        for j in range(len(reached)):
+            chance = joint[j] * likelihoods[j]
+            if chance > 0 and seen[reached[j]] == sight:
+                reached[kept], joint[kept] = reached[j], chance
+                kept, total = kept + 1, total + chance
+        ends[i + 1], evidence[i] = ends[i] + kept, total
+        parts.append((reached, joint))
+    data, indices = np.empty(ends[-1]), np.empty(ends[-1], np.int64)
+    for i, (reached, joint) in enumerate(parts):
+        for j in range(ends[i + 1] - ends[i]):
+            data[ends[i] + j], indices[ends[i] + j] = joint[j] / evidence[i], reached[j]
+    return data, indices, ends, evidence
 
 
 def _world_action(world: Any, name: Any) -> int:

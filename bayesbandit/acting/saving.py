@@ -9,10 +9,11 @@ from scipy import sparse
 from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
 from bayesbandit.formats import names
 from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers import sampled
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.solution import Solution
 
-_KIND, _VERSION = "solution", 1
+KIND, VERSION = "solution", 1
 _FACTS = ("lower", "upper", "method", "stopped", "seconds", "horizon")
 _MATRICES = ("transitions", "emissions")
 _VECTORS = ("rewards", "initial", "terminal", "visible")
@@ -30,7 +31,7 @@ def save_solution(solution: Solution, path: PathLike) -> None:
         arrays[f"stages.{field}"] = np.concatenate(parts)
         arrays[f"stages.{field}.ends"] = np.cumsum(list(map(len, parts)))
     with replacing(path) as file:
-        write_archive(file, _KIND, _VERSION, header, arrays)
+        write_archive(file, KIND, VERSION, header, arrays)
 
 
 def load_solution(path: PathLike, model: Any = None) -> Solution:
@@ -39,7 +40,9 @@ def load_solution(path: PathLike, model: Any = None) -> Solution:
     Pass the `model` that was solved to act on particle beliefs of its programs, or if its actions
     or observations are objects that JSON cannot hold. It is checked against the saved tables.
     """
-    header, arrays = read_archive(path, _KIND, _VERSION)
+    header, arrays = read_archive(path, KIND, VERSION)
+    if "table" in arrays:
+        return sampled.unpack_sampled(path, header, arrays, model)
     try:
         table = _unpacked_model(header, arrays)
         stages = _unpacked_stages(arrays, table, header["horizon"] or 1)

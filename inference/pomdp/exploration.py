@@ -98,6 +98,9 @@ class _Search:
         going = np.flatnonzero(~self.terminal[-1])
         live = layer[going]
         for action, edges in enumerate(self.edges):
+            if self.programs.transitions[action].keeps_state:
+                edges.append((first + going, first + going, np.ones(len(going))))
+                continue
             moves = self._moves(live, action)
             edges.append((first + going[moves.rows], self.add(moves.results), moves.chances))
         self._layers += 1

@@ -172,6 +172,11 @@ class Program:
         """Whether it is known to return the state as it is."""
         self._audited: set[bool] = set()
 
+    @property
+    def has_run_singly(self) -> bool:
+        """Whether it has had to run one row at a time."""
+        return False in self._audited
+
     def run(
         self,
         inputs: Sequence[Floats],

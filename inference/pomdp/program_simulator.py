@@ -79,14 +79,22 @@ class ProgramSimulator(Simulator):
     def step_live(self, states: Batch, action: int, rng: np.random.Generator) -> Step:
         """`step`, for states known not to be terminal."""
         with _seeded(rng):
-            after = _draw(self.transitions[action], [states], len(states)).states
-            inputs = [states, after] if self.pays_on_next else [states]
-            rewards = _draw(self.rewards[action], inputs, len(states)).states[:, 0]
+            after, rewards = self._moved(states, action)
             going = ~self._ended(after)
         seen = self.observe(after[going], action, states[going], rng)
         observations = np.full((len(states), max(1, seen.shape[1])), np.nan)
         observations[going, : seen.shape[1]] = seen
         return Step(after, observations, rewards, ~going)
+
+    def move(self, states: Batch, action: int, rng: np.random.Generator) -> tuple[Batch, Floats]:
+        """The next states and the rewards alone."""
+        with _seeded(rng):
+            return self._moved(states, action)
+
+    def _moved(self, states: Batch, action: int) -> tuple[Batch, Floats]:
+        after = _draw(self.transitions[action], [states], len(states)).states
+        inputs = [states, after] if self.pays_on_next else [states]
+        return after, _draw(self.rewards[action], inputs, len(states)).states[:, 0]
 
     def observe(
         self, states: Batch, action: int, previous: Batch, rng: np.random.Generator

@@ -40,6 +40,13 @@ def test_the_interval_allows_for_the_steps_cut_off():
     assert estimate.mean < 2 <= estimate.upper < 2.00001
 
 
+def test_steps_that_noise_would_hide_are_not_simulated():
+    model = bb.TabularPOMDP([np.full((2, 2), 0.5)], [np.eye(2)], [[0, 1]], discount=0.9)
+    estimate = bb.solve(model).evaluate(episodes=200, seed=0, level=0.99)
+    assert estimate.steps == 66
+    assert estimate.lower < 5 < estimate.upper < estimate.lower + 0.5
+
+
 def test_another_world_is_matched_by_name(solution):
     true = tiger(accuracy=1.0)
     world = bb.TabularPOMDP(

@@ -1,3 +1,6 @@
+import itertools
+import re
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +14,15 @@ from scipy import stats
 
 import bayesbandit as bb
 from bayesbandit.gym import BeliefEnv
-from bayesbandit.solvers.sampled import SampledSolution
+from bayesbandit.inference.pomdp import simulator
 from bayesbandit.solvers.sampled.partition import grow
+from bayesbandit.solvers.sampled.projection import projected
+from bayesbandit.solvers.sampled.state_cells import wander
 from tests.pomdp.programs import coin
 
 TIGER, ROUNDS = bb.models.Tiger(), 12
+# Planning for little time keeps samples small, and sets no limit for a busy machine to run into.
+PLANNED_SECONDS = "bayesbandit.solvers.sampled.budget._WITHOUT_LIMIT"
 
 
 def tiger_hearing(site):
@@ -148,12 +155,89 @@ def test_irrelevant_fields_do_not_hide_the_tiger():
     assert -1 < solution.lower < 2.4  # the optimum is 1.93, and never opening earns -4
 
 
+def test_many_rocks_are_solved_through_those_that_matter_most(tmp_path, monkeypatch):
+    def with_weather():
+        return {**rocks.initial(), "weather": pyro.sample("weather", dist.Normal(0.0, 1.0))}
+
+    rocks = bb.models.RockSample(5, 7)
+    model = bb.POMDP(
+        with_weather,
+        lambda state, action: {**state, **rocks.transition(state, action)},
+        rocks.observation,
+        rocks.reward,
+        actions=rocks.actions,
+        discount=0.95,
+        terminal=rocks.terminal,
+    )
+    monkeypatch.setattr(PLANNED_SECONDS, 3.0)
+    solution, table = (bb.solve(m, "sarsop", time_limit=None, trials=80) for m in (model, rocks))
+    assert 0.93 * table.lower < solution.lower < table.upper  # driving east earns a third of it
+    solution.save(tmp_path / "rocks.npz")
+    loaded = bb.Solution.load(tmp_path / "rocks.npz", model)
+    belief = bb.initial_belief(model, particles=5000, seed=0)
+    assert loaded.value(belief) == pytest.approx(table.lower, rel=0.05)
+    assert loaded.run(seed=0) == solution.run(seed=0)
+    with pytest.raises(ValueError, match="pass model="):
+        bb.Solution.load(tmp_path / "rocks.npz")
+
+
+def test_dropped_rocks_are_neither_sampled_nor_mistaken_for_news():
+    model, rng = bb.models.RockSample(4, 4), np.random.default_rng(0)
+    programs = simulator(model)
+    states, columns = wander(programs, 3000, rng), np.arange(4)
+    table = projected(programs, states, columns, 100, lambda: False, rng).table
+    kept = bb.models.RockSample(4, 2, rocks=[(3, 1), (2, 1)], half_distance=np.log(2))
+    assert bb.solve(table).lower == pytest.approx(bb.solve(kept).lower, rel=0.01)
+
+
+def test_the_bound_allows_for_a_disaster_that_no_episode_met():
+    model = bb.POMDP(
+        lambda: pyro.sample("x", dist.Normal(0.0, 1.0)),
+        lambda state, action: state,
+        lambda state, action: 0,
+        lambda state, action: 1 - 1000.0 * (state > 3.3),
+        actions=["wait"],
+        discount=0.0,
+    )
+    bounds = [bb.solve(model, time_limit=0.2, trials=1, seed=seed).lower for seed in range(8)]
+    assert max(bounds) < 1 - 1000 * stats.norm.sf(3.3)
+
+
+@pytest.mark.parametrize("make", [bb.models.LightDark, lambda: bb.models.Tiger(noise_sd=1.0)])
+def test_a_seed_and_trials_fix_the_result(make, monkeypatch):
+    monkeypatch.setattr(PLANNED_SECONDS, 0.1)
+    first, second = (bb.solve(make(), time_limit=None, trials=6, seed=3) for _ in range(2))
+    assert (first.lower, first.upper) == (second.lower, second.upper)
+    np.testing.assert_array_equal(first.alphas, second.alphas)
+
+
+def test_ctrl_c_while_observations_are_drawn_still_gives_a_policy():
+    def site(side):
+        if next(runs) == 8:
+            signal.raise_signal(signal.SIGINT)
+        return dist.Normal(side, 1.0)
+
+    runs = itertools.count()
+    solution = bb.solve(tiger_hearing(site), time_limit=None)
+    assert solution.stopped == "interrupted"
+    assert solution.lower < 33.7 < solution.upper
+
+
+def test_a_stand_in_is_not_exported_as_if_it_were_the_model(light_dark, tmp_path):
+    for export in light_dark.write_alpha, light_dark.write_policy_xml:
+        with pytest.raises(ValueError, match="cannot be listed"):
+            export(tmp_path / "policy")
+    dot = light_dark.to_dot(max_nodes=5)
+    assert 'n0 [label="right"]' in dot
+    assert re.search(r'n0 -> \w+ \[label="[^"]*observation <= -?\d', dot)
+
+
 @pytest.mark.parametrize("name", ["gaussian_tiger", "light_dark"])
 def test_saving_and_loading(name, request, tmp_path):
     solution, path = request.getfixturevalue(name), tmp_path / "policy.npz"
     solution.save(path)
     fresh = bb.models.LightDark() if solution.graph else bb.models.Tiger(noise_sd=1.0)
-    loaded = SampledSolution.load(path, fresh)
+    loaded = bb.Solution.load(path, fresh)
     assert (loaded.lower, loaded.certain) == (solution.lower, solution.certain)
     if solution.graph:
         assert loaded.graph.next(0, 4.0) == solution.graph.next(0, 4.0)
@@ -161,7 +245,7 @@ def test_saving_and_loading(name, request, tmp_path):
     assert loaded.value(belief) == solution.value(belief)
     assert loaded.run(steps=20, seed=0) == solution.run(steps=20, seed=0)
     with pytest.raises(ValueError, match="another model"):
-        SampledSolution.load(path, bb.models.MachineMaintenance())
+        bb.Solution.load(path, bb.models.MachineMaintenance())
 
 
 def test_what_sampling_cannot_do_is_refused():

@@ -26,10 +26,11 @@ def solve_by_bins(
     model: POMDP, blind: TabularPOMDP, method: str | None, budget: Budget
 ) -> SampledSolution:
     likelihoods = min(budget.steps(0.25 / blind.n_actions), _MAX_LIKELIHOODS)
-    by_action = [
-        sensors(simulator(model), blind, action, likelihoods, budget.rng)
-        for action in range(blind.n_actions)
-    ]
+    with budget.clock.watching():  # a first Ctrl-C waits, as there is no policy to return yet
+        by_action = [
+            sensors(simulator(model), blind, action, likelihoods, budget.rng)
+            for action in range(blind.n_actions)
+        ]
     fine, few = map(list, zip(*by_action, strict=True))
     used, began = fine, budget.seconds
     solution = budget.solve(_coarse(blind, fine), method, 0.35 * budget.left)
@@ -40,10 +41,11 @@ def solve_by_bins(
             used, began, solution = few, restart, other
         if other.stopped == "interrupted":
             solution = replace(solution, stopped=other.stopped)
-    error = standard_error(solution, used, budget.rng)
+    with budget.clock.watching():
+        error = standard_error(solution, used, budget.rng)
+        floor, ceiling = _certain_bounds(blind, solution.horizon)
     margin = error * float(special.stdtrit(FOLDS - 1, CONFIDENCE))
-    floor, ceiling = _certain_bounds(blind, solution.horizon)
-    upper, stopped = ceiling, solution.stopped
+    upper, stopped = ceiling, budget.clock.stopped or solution.stopped
     if stopped != "interrupted":
         informative = with_emissions(blind, [each.informative for each in fine])
         # Closing this table's own gap further would hardly narrow the one between the tables.

@@ -1,8 +1,9 @@
 """States that cannot be listed: solve finer and finer stand-ins, and judge them on the programs.
 
 Each round samples states where the last policy goes as well as at random, groups them into cells,
-solves the table, turns its alpha vectors into a policy graph, and simulates that. The bound comes
-from the simulation alone, so it holds however poor the cells are.
+solves the table, turns its alpha vectors into a policy graph, and simulates that. The cells are the
+leaves of a tree, or the combinations of the state's most relevant numbers: both are tried, and the
+better kind is refined. The bound comes from the simulation alone, and holds for any cells.
 """
 
 import math
@@ -11,90 +12,168 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.acting import ReturnEstimate
 from bayesbandit.inference.pomdp.belief import Belief
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
+from bayesbandit.solvers.sampled.belief_graph import belief_graph
 from bayesbandit.solvers.sampled.budget import Budget
+from bayesbandit.solvers.sampled.judging import assured, simulate
 from bayesbandit.solvers.sampled.policy_graph import policy_graph
-from bayesbandit.solvers.sampled.solution import CONFIDENCE, SampledSolution, on_cells
-from bayesbandit.solvers.sampled.state_cells import stand_in, wander
+from bayesbandit.solvers.sampled.projection import FILLERS, Projection, projected
+from bayesbandit.solvers.sampled.relevance import relevance
+from bayesbandit.solvers.sampled.solution import SampledSolution, on_cells
+from bayesbandit.solvers.sampled.state_cells import StandIn, stand_in, wander
 
-# Each round's most cells, its most sampled states, and its share of the time.
-_ROUNDS = [(64, 6_000, 0.06), (256, 30_000, 0.2), (1024, 100_000, 0.52)]
-_MAX_EPISODES = 50_000
+# Each round's share of the time, and for a tree its most cells and its most sampled states.
+_ROUNDS = [(0.06, 64, 6_000), (0.2, 256, 30_000), (0.52, 1024, 100_000)]
+_FIRST_COMBINATIONS = 4096
+_BYTES_PER_MOVE = 800
+_EDGES_PER_SECOND = 10_000
 
 
 def solve_by_cells(model: POMDP, method: str | None, budget: Budget) -> SampledSolution:
-    rounds, stopped = _Rounds(model, method, budget), "converged"
+    rounds = _Rounds(model, method, budget)
     try:
-        for cells, states, share in _ROUNDS:
-            if rounds.best and budget.left < 0.6 * share * budget.total:
-                stopped = "time limit"
-                break
-            stopped = rounds.play(cells, states, share)
-            if stopped == "interrupted":
-                break
+        rounds.play()
     except KeyboardInterrupt:
         if rounds.best is None:
             raise
-        stopped = "interrupted"
+        rounds.stopped = "interrupted"
     assert rounds.best is not None
     # Having been picked for its simulated return, the winner needs new episodes to be judged on.
-    seconds = 0.0 if stopped == "interrupted" else min(0.12 * budget.total, budget.left)
-    lower = _estimate(rounds.best, budget, seconds, None).lower
+    seconds = 0.0 if rounds.stopped == "interrupted" else budget.allow(0.12, reserve=0.03)
+    lower = assured(simulate(rounds.best, budget, seconds, None), rounds.worst)
     history = np.array([*rounds.history, (budget.seconds, lower, math.inf)])
     return replace(
-        rounds.best, lower=lower, stopped=stopped, seconds=budget.seconds, history=history
+        rounds.best, lower=lower, stopped=rounds.stopped, seconds=budget.seconds, history=history
     )
 
 
 class _Rounds:
     def __init__(self, model: POMDP, method: str | None, budget: Budget) -> None:
         self.model, self.method, self.budget = model, method, budget
+        self.programs, self.rng = simulator(model), budget.rng
         self.best: SampledSolution | None = None
         self.history: list[tuple[float, float, float]] = []
-        self._record, self._seconds_per_state = -math.inf, 0.0
+        self.stopped = "converged"
+        self.worst = math.inf
+        """The least reward that any simulation has met."""
+        self._record, self._seconds_per_cell = -math.inf, 0.0
+        self._tree_overhead: tuple[int, int, float] | None = None
+        """The last tree's cells and states, and the seconds that its table took."""
         self._is_stuck = False
+        self._solved_columns: set[int] = set()
         self._beliefs = budget.options["beliefs"]
         self._given = [_particles(belief, budget.rng) for belief in self._beliefs or ()]
         self._steps = math.ceil(5 / (1 - model.discount))
 
-    def play(self, cells: int, most_states: int, share: float) -> str:
-        """One round. Returns why its table's solver stopped."""
-        budget, model = self.budget, self.model
-        began, seconds = budget.seconds, min(share * budget.total, 0.85 * budget.left)
-        count = min(most_states, budget.steps(0.1 * share) // model.n_actions)
-        if self._seconds_per_state:
-            count = min(count, int(0.25 * seconds / self._seconds_per_state))
-        states = self._sample(max(count, 1000))
-        trials = min(budget.steps(0.15 * share) // model.n_actions, 1000 * max(cells, 200))
-        cells, grouping = min(cells, len(states) // 16), budget.seconds
-        table, partition, bins = stand_in(simulator(model), states, cells, trials, budget.rng)
-        self._seconds_per_state = 0.5 * (budget.seconds - grouping) / len(states)
+    def play(self) -> None:
+        first = _ROUNDS[0][0]
+        if not self._with_projection(first, _FIRST_COMBINATIONS) or self._goes_on(first):
+            self._with_tree(*_ROUNDS[0])
+        for share, cells, states in _ROUNDS[1:]:
+            if not self._goes_on(share):
+                return
+            leads = self.best is not None and isinstance(self.best.cells, Projection)
+            if not (leads and self._with_projection(share, self._affordable_cells(share))):
+                self._with_tree(share, cells, states)
 
-        beliefs = self._beliefs and [on_cells(belief, partition) for belief in self._beliefs]
-        solving = max(began + 0.75 * seconds - budget.seconds, 0.3 * seconds)
+    def _goes_on(self, share: float) -> bool:
+        if self.stopped == "interrupted":
+            return False
+        if self.budget.left < (0.15 + 0.3 * share) * self.budget.total:
+            self.stopped = "time limit"
+            return False
+        return True
+
+    def _with_tree(self, share: float, cells: int, most_states: int) -> None:
+        budget, n_actions = self.budget, self.model.n_actions
+        began, seconds = budget.seconds, budget.allow(share)
+        count = min(most_states, budget.steps(0.1 * share) // n_actions)
+        if self._tree_overhead and budget.follows_clock:
+            last_cells, last_count, overhead = self._tree_overhead
+            growth = max(0.6 * seconds / overhead, 1.0)
+            cells, count = (
+                min(cells, int(growth * last_cells)),
+                min(count, int(growth * last_count)),
+            )
+        states = self._sample(max(count, int(np.clip(budget.steps(0.03), 250, 1000))))
+        trials = min(budget.steps(0.15 * share) // n_actions, 1000 * max(cells, 200))
+        cells, grouping = min(cells, len(states) // 16), budget.seconds
+        grouped = stand_in(self.programs, states, cells, trials, self.rng)
+        self._tree_overhead = cells, len(states), budget.seconds - grouping
         # PBVI spends nothing on upper bounds, which here bound only the stand-in. But they are
         # what leads a search to a distant reward.
         method = self.method or ("sarsop" if self._is_stuck else "pbvi")
+        solution = self._solve(grouped, method, began, seconds)
+        self._is_stuck = method == "pbvi" and len(solution.stages[0]) <= self.model.n_actions
+
+    def _with_projection(self, share: float, cells: int) -> bool:
+        """Whether there was a new one to try."""
+        budget = self.budget
+        began, seconds = budget.seconds, budget.allow(share)
+        count = int(np.clip(budget.steps(0.1 * share), 100, 6000))
+        states = self._sample(count // 3)
+        if not np.ptp(states, axis=0)[(states == np.rint(states)).all(axis=0)].any():
+            return False
+        states = wander(self.programs, count, self.rng, states)
+
+        deadline = budget.seconds + budget.allow(0.3)
+
+        def is_late() -> bool:
+            return budget.follows_clock and budget.seconds > deadline
+
+        try:
+            ranked = relevance(self.programs, states, budget.steps(0.2 * share), self.rng)
+            if set(columns := ranked.within(cells)) <= self._solved_columns:
+                return False
+            building = budget.seconds
+            grouped = projected(self.programs, states, columns, 2 * cells, is_late, self.rng)
+        except Exception:  # numbers taken from several states may make up no state at all
+            return False
+        self._seconds_per_cell = (budget.seconds - building) / len(grouped.cells)
+        if self._solve(grouped, self.method or "sarsop", began, seconds).stopped == "precision":
+            self._solved_columns = set(columns)
+        return True
+
+    def _affordable_cells(self, share: float) -> int:
+        budget, n_actions = self.budget, self.model.n_actions
+        memory = 2**20 * min(budget.options["memory_limit"] or math.inf, 4096)
+        cells = min(budget.steps(0.5 * share) / FILLERS, memory / _BYTES_PER_MOVE) / n_actions
+        if self._seconds_per_cell and budget.follows_clock:
+            cells = min(cells, 0.4 * budget.allow(share) / self._seconds_per_cell)
+        return max(int(cells), _FIRST_COMBINATIONS)
+
+    def _solve(
+        self, grouped: StandIn, method: str, began: float, seconds: float
+    ) -> SampledSolution:
+        """Finish a round that may take `seconds`, and keep its policy if it is the best."""
+        budget, (table, cells, bins, worst) = self.budget, grouped
+        beliefs = self._beliefs and [on_cells(belief, cells) for belief in self._beliefs]
+        solving = max(began + 0.75 * seconds - budget.seconds, 0.15 * seconds)
         solved = budget.solve(table, method, solving, beliefs=beliefs)
-        self._is_stuck = method == "pbvi" and len(solved.stages[0]) <= model.n_actions
-        graph = policy_graph(model, solved, bins, budget.rng)
+        self.stopped = "converged" if solved.stopped == "precision" else solved.stopped
+        self.worst = min(self.worst, worst)
+        if isinstance(cells, Projection):
+            edges = int(np.clip(_EDGES_PER_SECOND * seconds, 4000, 200_000))
+            graph = belief_graph(self.model, solved, bins, edges, self.rng)
+        else:
+            graph = policy_graph(self.model, solved, bins, self.rng)
         solution = SampledSolution.of(
-            solved, programs=model, upper=math.inf, cells=partition, graph=graph
+            solved, programs=self.model, upper=math.inf, cells=cells, graph=graph
         )
-        estimate = _estimate(solution, budget, 0.15 * seconds, self._steps)
+        judging = 0.0 if self.stopped == "interrupted" else 0.12 * seconds
+        estimate = simulate(solution, budget, judging, self._steps)
         # Between equals the finer cells are kept: `action` makes more of them than the graph does.
         if estimate.mean + estimate.standard_error >= self._record:
             self.best, self._record = solution, max(estimate.mean, self._record)
-            self.history.append((budget.seconds, estimate.lower, math.inf))
-        return "converged" if solved.stopped == "precision" else solved.stopped
+            self.history.append((budget.seconds, assured(estimate, self.worst), math.inf))
+        return solution
 
     def _sample(self, count: int) -> Floats:
-        rng, programs = self.budget.rng, simulator(self.model)
+        rng, programs = self.rng, self.programs
         if self.best is None:
             return np.concatenate([wander(programs, count, rng), *self._given])
         rollout = self.best.rollout()
@@ -106,24 +185,6 @@ class _Rounds:
         return np.concatenate(
             [wander(programs, count - len(followed), rng), followed, *self._given]
         )
-
-
-def _estimate(
-    solution: SampledSolution, budget: Budget, seconds: float, steps: int | None
-) -> ReturnEstimate:
-    """From as many episodes as fit into `seconds`. Times alone decide that, never returns."""
-    end, length = budget.seconds + seconds, steps or 14 / (1 - solution.model.discount)
-    affordable = budget.steps(0.4 * seconds / max(budget.total, 1e-9)) / length
-    episodes = int(
-        np.clip(affordable, min(max(budget.steps(0.1) / length, 30), 500), _MAX_EPISODES)
-    )
-    while True:
-        began = budget.seconds
-        estimate = solution.evaluate(None, episodes, steps, budget.rng, 2 * CONFIDENCE - 1)
-        more = min(int(episodes * (end - budget.seconds) / (budget.seconds - began)), _MAX_EPISODES)
-        if more < 2 * episodes:
-            return estimate
-        episodes = more
 
 
 def _particles(belief: Any, rng: np.random.Generator) -> Floats:

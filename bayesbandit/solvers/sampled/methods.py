@@ -33,7 +33,7 @@ def solve_sampled(
             raise NotFinite(f"the exact method and horizon= need a table, but {reason}") from None
         blind = None
     clock = Run("sampled", 0.0, math.inf if time_limit is None else time_limit)
-    with event.install_listener("numba:compile", clock):
+    with event.install_listener("numba:compiler_lock", clock):
         budget = Budget(model, clock, seed, options)
         if blind is not None:
             return solve_by_bins(model, blind, method, budget)

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.acting import load_solution, save_solution
-from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
+from bayesbandit.acting.saving import KIND, VERSION
+from bayesbandit.archive import Arrays, PathLike, replacing, write_archive
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.tabulation import tabulate_states
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.solvers.sampled.observation_bins import with_emissions
 from bayesbandit.solvers.sampled.partition import Partition
 from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
+from bayesbandit.solvers.sampled.projection import Projection
 from bayesbandit.solvers.sampled.solution import SampledSolution
-
-KIND, _VERSION = "sampled solution", 1
-_PARTS = [field.name for field in dataclasses.fields(Partition)]
 
 
 def save_sampled(solution: SampledSolution, path: PathLike) -> None:
@@ -30,21 +29,21 @@ def save_sampled(solution: SampledSolution, path: PathLike) -> None:
     if solution.graph and solution.cells:
         arrays |= {"actions": solution.graph.actions, "edges": solution.graph.edges}
         for name, partition in [("cells", solution.cells), *enumerate(solution.graph.bins)]:
-            arrays |= {f"{name}.{part}": getattr(partition, part) for part in _PARTS}
+            arrays |= {f"{name}.{part}": getattr(partition, part) for part in _parts(partition)}
     header = {"confidence": solution.confidence, "model": _fingerprint(solution.programs)}
     with replacing(path) as file:
-        write_archive(file, KIND, _VERSION, header, arrays)
+        write_archive(file, KIND, VERSION, header, arrays)
 
 
-def load_sampled(path: PathLike, model: POMDP) -> SampledSolution:
-    header, arrays = read_archive(path, KIND, _VERSION)
+def unpack_sampled(path: PathLike, header: Any, arrays: Arrays, model: Any) -> SampledSolution:
     if not isinstance(model, POMDP):
         raise ValueError(f"{path} was solved from programs, which are not saved: pass model=")
     if header.get("model") != _fingerprint(model):
         raise ValueError(f"{path} was solved for another model than this one")
 
-    def partition(name: Any) -> Partition:
-        return Partition(*(arrays[f"{name}.{part}"] for part in _PARTS))
+    def partition(name: Any) -> Any:
+        kind = Projection if f"{name}.rows" in arrays else Partition
+        return kind(*(arrays[f"{name}.{part}"] for part in _parts(kind)))
 
     try:
         table: Any = io.BytesIO(arrays["table"].tobytes())
@@ -60,6 +59,10 @@ def load_sampled(path: PathLike, model: POMDP) -> SampledSolution:
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or of another model: {error}") from None
     return SampledSolution.of(solution, programs=model, **facts)
+
+
+def _parts(grouping: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(grouping)]
 
 
 def _fingerprint(model: POMDP) -> list[Any]:

@@ -12,9 +12,10 @@ from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.solvers import sampled
-from bayesbandit.solvers.sampled.partition import Partition
+from bayesbandit.solvers.sampled.drawing import graph_to_dot
 from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
 from bayesbandit.solvers.sampled.rollout import FilteringAgent, GraphAgent, SampledRollout
+from bayesbandit.solvers.sampled.state_cells import Cells
 from bayesbandit.solvers.solution import Solution
 
 CONFIDENCE = 0.99
@@ -35,7 +36,7 @@ class SampledSolution(Solution):
     programs: POMDP
     certain: tuple[float, float] = (-np.inf, np.inf)
     confidence: float = CONFIDENCE
-    cells: Partition | None = None
+    cells: Cells | None = None
     graph: PolicyGraph | None = None
 
     @classmethod
@@ -72,13 +73,31 @@ class SampledSolution(Solution):
     def save(self, path: PathLike) -> None:
         sampled.save_sampled(self, path)
 
-    @staticmethod
-    def load(path: PathLike, model: Any = None) -> "SampledSolution":
-        """Read what `save` wrote. Programs are not saved, so pass the `model` that was solved."""
-        return sampled.load_sampled(path, model)
+    def write_policy_xml(self, path: PathLike, step: int = 0, flat: bool = False) -> None:
+        self._check_states_are_listed()
+        super().write_policy_xml(path, step, flat)
+
+    def write_alpha(self, path: PathLike, step: int = 0) -> None:
+        self._check_states_are_listed()
+        super().write_alpha(path, step)
+
+    def _check_states_are_listed(self) -> None:
+        if self.cells is not None:
+            raise ValueError(
+                "this model's states cannot be listed, so it has no alpha vectors to export: "
+                "use save or write_dot"
+            )
+
+    def to_dot(self, max_nodes: int = 100) -> str:
+        if self.graph is None:
+            raise ValueError(
+                "this policy acts on the likelihoods of observations that cannot be listed, so it "
+                "has no graph: use save or write_alpha"
+            )
+        return graph_to_dot(self.graph, max_nodes)
 
 
-def on_cells(belief: Belief, cells: Partition) -> Floats:
+def on_cells(belief: Belief, cells: Cells) -> Floats:
     """The chance of each cell, and last that of having ended."""
     states, probs = belief.weighted()
     where = np.full(len(probs), len(cells)) if belief.done else cells(states)

@@ -7,7 +7,7 @@ and the outcomes are counted. A point-based backup on the table is a backup on p
 whose simulations were run once and are reused.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -23,21 +23,38 @@ _TARGETS = 32
 _LOOK_AHEAD = 4
 
 
+class Cells(Protocol):
+    def __len__(self) -> int: ...
+
+    def __call__(self, states: Floats, /) -> Ints:
+        """The cell of each state."""
+
+
 class StandIn(NamedTuple):
     """The table's states are the `cells`, then one for all terminal states. Its observations are
     the numbers of the action's `bins`."""
 
     table: TabularPOMDP
-    cells: Partition
+    cells: Cells
     bins: tuple[Partition, ...]
+    worst: float
+    """The least reward that was met in making it."""
 
 
-def wander(programs: ProgramSimulator, count: int, rng: np.random.Generator) -> Floats:
-    """About `count` states, not terminal, that random actions reach. Early ones are favoured."""
+def wander(
+    programs: ProgramSimulator, count: int, rng: np.random.Generator, origins: Floats | None = None
+) -> Floats:
+    """About `count` states, not terminal, that random actions reach from the start, or from
+    `origins`. Early ones are favoured."""
     steps = int(np.clip(3 / (1 - programs.discount), 4, 200))
     shares = programs.discount ** (np.arange(steps) / 2)
-    states = programs.initial(max(int(count / shares.sum()), 64), rng)
+    walkers = max(int(count / shares.sum()), 64)
+    states = programs.initial(walkers, rng) if origins is None else rng.choice(origins, walkers)
     states = states[~programs.is_terminal(states)]
+    if not len(states):
+        raise ValueError(
+            f"all of {walkers} initial states are terminal: there is nothing to decide"
+        )
     # Some walkers repeat an action for long, and so get far.
     fickleness = steps ** -rng.random(len(states))
     actions, found = rng.integers(len(programs.actions), size=len(states)), []
@@ -64,7 +81,7 @@ def stand_in(
         grow(s.observations[~s.done], traits[partition(s.states[~s.done])], n_bins, noisy=True)
         for s in steps
     )
-    return StandIn(_count(programs, states, partition, bins, trials, rng), partition, bins)
+    return _count(programs, states, partition, bins, trials, rng)
 
 
 def _group_states(
@@ -126,7 +143,7 @@ def _count(
     bins: tuple[Partition, ...],
     trials: int,
     rng: np.random.Generator,
-) -> TabularPOMDP:
+) -> StandIn:
     end, width = len(cells), max(map(len, bins))
     members = cells(states)
     order, sizes = np.argsort(members), np.bincount(members)
@@ -138,6 +155,7 @@ def _count(
     ]
 
     transitions, emissions, rewards = [], [], np.zeros((len(bins), end + 1))
+    worst = np.inf
     for action, binned in enumerate(bins):
         step = programs.step_live(starts, action, rng)
         targets = np.where(step.done, end, cells(step.states))
@@ -145,9 +163,10 @@ def _count(
         transitions.append(_frequencies(sources, targets, (end + 1, end + 1)))
         emissions.append(_frequencies(np.r_[targets, end], np.r_[seen, 0], (end + 1, width)))
         rewards[action, :end] = step.rewards.reshape(end, each).mean(axis=1)
+        worst = min(worst, step.rewards.min())
     firsts = programs.initial(min(len(starts), 200_000), rng)
     initial = np.bincount(np.where(programs.is_terminal(firsts), end, cells(firsts)), None, end + 1)
-    return TabularPOMDP(
+    table = TabularPOMDP(
         transitions,
         emissions,
         rewards,
@@ -156,6 +175,7 @@ def _count(
         actions=programs.actions,
         terminal=np.arange(end + 1) == end,
     )
+    return StandIn(table, cells, bins, worst)
 
 
 def _frequencies(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
