@@ -8,26 +8,11 @@ import argparse
 from collections import Counter
 
 import numpy as np
-import pyro
-import pyro.distributions as dist
 from matplotlib import pyplot
 
 import bayesbandit as bb
 
 FIRST, READERS = 4, 2000  # headlines at the start; readers an hour
-
-
-def clicks(arm, n_arms, reward, trials):
-    """`bb.models.HierarchicalClicks()` is the same, with a prior for any click rate."""
-    base = pyro.sample("base", dist.Normal(-3.0, 1.0))
-    spread = pyro.sample("spread", dist.HalfNormal(0.5))
-    with pyro.plate("arms", n_arms):
-        lift = pyro.sample("lift", dist.Normal(0.0, 1.0))
-    logits = base + spread * lift[arm]
-    pyro.deterministic("value", logits.sigmoid())
-    with pyro.plate("rows", len(reward)):
-        pyro.sample("reward", dist.Binomial(trials, logits=logits), obs=reward)
-
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="fewer hours")
@@ -38,12 +23,13 @@ hours, rng = 4 if options.quick else 20, np.random.default_rng(0)
 names = [f"#{number + 1}" for number in range(FIRST + hours)]
 rates = dict(zip(names, rng.lognormal(np.log(0.04), 0.3, len(names)), strict=True))
 
-bandit = bb.Bandit(names[:FIRST], clicks, seed=0)
-live, history = names[:FIRST], []
+# A short Pyro program: the headlines' log odds scatter around `base` by `spread`.
+model = bb.models.HierarchicalClicks(base_mean=-3.0, base_sd=1.0, spread_scale=0.5)
+bandit = bb.Bandit(names[:FIRST], model, seed=0)
+history = []
 print("hour  newcomer  its first estimate  its traffic  retired")
 for hour, newcomer in enumerate(names[FIRST:], 1):
     bandit.add_arm(newcomer)
-    live.append(newcomer)
     guess = bandit.summary().loc[newcomer]
 
     shown = Counter(decision.arm for decision in bandit.choose_many(READERS))
@@ -53,16 +39,15 @@ for hour, newcomer in enumerate(names[FIRST:], 1):
     history.append([max(offered), np.average(true_rates, weights=views), np.mean(offered)])
 
     p_best = bandit.summary()["p_best"]
-    hopeless = [name for name in live if p_best[name] < 0.005]
+    hopeless = [name for name in bandit.active_arms if p_best[name] < 0.005]
     for name in hopeless:
         bandit.retire_arm(name)  # its rows go on informing `base` and `spread`
-        live.remove(name)
     estimate = f"{guess['lower']:.1%} to {guess['upper']:.1%}"
     print(f"{hour:4}  {newcomer:8}  {estimate:18}  {shown[newcomer] / READERS:11.0%} ", *hopeless)
 
 summary = bandit.summary().assign(truth=rates)
 labels = ["always the best so far", "the bandit", "an even split"]
-print("", summary.loc[live].round(3), "", sep="\n")
+print("", summary.loc[list(bandit.active_arms)].round(3), "", sep="\n")
 for label, rate in zip(labels, np.mean(history, axis=0), strict=True):
     print(f"Click rate of {label}: {rate:.2%}")
 
@@ -71,7 +56,7 @@ left.plot(range(1, hours + 1), 100 * np.array(history), marker=".", label=labels
 left.set(title="Simulated readers", xlabel="hour", ylabel="expected click rate (%)")
 left.locator_params(axis="x", integer=True)
 left.legend()
-colours = ["C1" if name in live else "0.7" for name in names]
+colours = ["C1" if name in bandit.active_arms else "0.7" for name in names]
 right.hlines(names, 100 * summary["lower"], 100 * summary["upper"], colours, lw=4)
 right.plot(100 * summary["truth"], names, "k.", label="truth")
 right.set(title="95% intervals at the end (grey: retired)", xlabel="click rate (%)")

@@ -45,6 +45,10 @@ def test_the_mushroom_example_reads_the_real_table(run, shared_data):
     assert "nan" not in printed
 
 
+def test_the_mushroom_example_labels_its_simulated_table(run):
+    assert "simulated mushrooms" in run(ROOT / "examples" / "mushroom.py", "--sparse")
+
+
 def test_the_manual_lists_every_example():
     listed = re.findall(r"^\| `(\w+\.py)`", (ROOT / "docs" / "examples.md").read_text(), re.M)
     assert sorted(listed) == [script.name for script in SCRIPTS]
