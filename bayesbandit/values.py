@@ -34,7 +34,7 @@ def numbers(values: Any, name: str, count: int | None = None) -> Floats:
 def as_array(values: Any) -> np.ndarray:
     """As numbers where they all are, and otherwise as the objects given: 1 never becomes "1"."""
     if hasattr(values, "filled") and np.ma.is_masked(values):
-        return np.where(values.mask, None, values.data)
+        return values.astype(object).filled(math.nan)
     if hasattr(values, "__array__"):
         return np.asarray(values)
     if hasattr(values, "__iter__") and not isinstance(values, (str, bytes, list, tuple)):

@@ -61,7 +61,9 @@ class Linear(Regression):
         if arms is not None and count and not isinstance(self, SharedLinear):
             deviations = np.asarray(rewards) - average
             weights = np.ones(len(deviations)) if weights is None else weights
-            counts, sums, own = (np.bincount(arms, weights * deviations**k) for k in range(3))
+            counts, sums, own = np.array(
+                [np.bincount(arms, weights * deviations**power) for power in range(3)], np.float64
+            )
             share = even_share(counts, sums, own, 0.0, squares / count)
         mean, _, unit = normal_prior(*self.settings, count, average, squares, share)
         return replace(model, mean=mean, unit=unit)

@@ -55,7 +55,7 @@ def columns_of(model: Callable[..., Any]) -> tuple[list[str], list[str]]:
     """The columns that a program needs besides the reward, and those that it may take."""
     own = [
         parameter
-        for parameter in inspect.signature(model).parameters.values()
+        for parameter in inspect.signature(getattr(model, "forward", model)).parameters.values()
         if parameter.name not in _SUPPLIED
         and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     ]

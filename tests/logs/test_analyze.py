@@ -15,6 +15,12 @@ def clicks(reward, shown):
     pyro.deterministic("value", -rate)
     with pyro.plate("rows", len(reward)):
         pyro.sample("reward", dist.Binomial(shown, rate), obs=reward)
+
+class Clicks(pyro.nn.PyroModule):
+    def forward(self, reward, shown):
+        clicks(reward, shown)
+
+module = Clicks()
 """
 
 
@@ -42,8 +48,9 @@ def test_json_and_text(analyze):
     assert all(word in text for word in ("bernoulli", "[b]007", "p_best"))
 
 
-def test_a_users_program_gets_its_columns_from_the_log(analyze):
-    arms = json.loads(analyze("--model", "own.py:clicks", "--json"))["arms"]
+@pytest.mark.parametrize("name", ["clicks", "module"])
+def test_a_users_program_gets_its_columns_from_the_log(analyze, name):
+    arms = json.loads(analyze("--model", f"own.py:{name}", "--json"))["arms"]
     means = {arm["arm"]: arm["mean"] for arm in arms}
     assert means == pytest.approx({"NA": -6 / 20, "[b]007": -41 / 62}, abs=0.012)
 
