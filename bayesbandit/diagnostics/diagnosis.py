@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 CHAINS, DRAWS = 4, 500
 REPLICATES, MOST_ROWS, FEWEST_ROWS = 200, 20_000, 5
 AUDITED_ARMS = 3
-_PRIOR_DRAWS = 4000
+_PRIOR_DRAWS, _AUDITED_DRAWS = 4000, 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,21 +113,27 @@ def _prior(fit: Fit) -> Check:
 
 
 def _audit(fit: Fit) -> Check:
-    from bayesbandit.inference.diagnostics.nuts import agreement, nuts_positions
+    from bayesbandit.inference.diagnostics import nuts
 
     if fit.program.discrete.all():
         return skipped("audit", "NUTS needs a continuous parameter.")
     weights = np.array([table.weights.sum() for table in fit.tables])
     groups = [group for group in np.argsort(-weights)[:AUDITED_ARMS].tolist() if weights[group]]
-    contract, seed = fit.program.contract, int(fit.rng.integers(2**31))
+    program, seed = fit.program, int(fit.rng.integers(2**31))
+    own = [nuts.with_commonest_levels(program, fit.positions[g][:, : fit.draws]) for g in groups]
+    if (count := min(position.shape[1] for position in own)) < _AUDITED_DRAWS:
+        return skipped(
+            "audit", "NUTS cannot move the finite latents, and no value of them is usual."
+        )
     try:
+        pairs = zip(groups, own, strict=True)
         theirs = [
-            nuts_positions(contract, fit.tables[g], fit.positions[g], seed + g) for g in groups
+            nuts.nuts_positions(program, fit.tables[g], guide, seed + g) for g, guide in pairs
         ]
     except RuntimeError as error:
         return skipped("audit", f"NUTS cannot run this program: {error}")
-    names, ours = _coordinates(fit, [fit.positions[g][:, : fit.draws] for g in groups], groups)
-    return agreement(names, ours, _coordinates(fit, theirs, groups)[1])
+    names, ours = _coordinates(fit, [position[:, :count] for position in own], groups)
+    return nuts.agreement(names, ours, _coordinates(fit, theirs, groups)[1])
 
 
 def _coordinates(

@@ -8,9 +8,11 @@ from pyro.infer import MCMC, NUTS
 
 from bayesbandit.inference.diagnostics.arviz_versions import convergence
 from bayesbandit.inference.diagnostics.checks import Check, skipped
+from bayesbandit.inference.diagnostics.quantities import by_element
 from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.programs import density
-from bayesbandit.inference.programs.contract import Contract
+from bayesbandit.inference.programs.reward_program import RewardProgram
+from bayesbandit.inference.smc.population import subset
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.models.arrays import Floats
 
@@ -21,13 +23,26 @@ _SHIFT, _RATIO = 0.15, 1.15
 """Smaller differences, of the means in sds and between the spreads, do not matter."""
 
 
-def nuts_positions(contract: Contract, table: Table, guide: Floats, seed: int) -> Floats:
-    """[dim, DRAWS] positions. The draws `guide` set only the start and the units, which spares
-    most of the warm-up and leaves the density as it is."""
-    dim, centre = len(guide), torch.tensor(guide.mean(axis=1))
-    covariance = np.atleast_2d(np.cov(guide))
+def with_commonest_levels(program: RewardProgram, position: Floats) -> Floats:
+    """The draws whose finite latents take their commonest values. NUTS cannot move those, so both
+    samplers are compared given them."""
+    finite = [name for name, latent in program.contract.latents.items() if latent.count]
+    if not finite:
+        return position
+    sites = program.sites(position)
+    levels = by_element({name: sites[name] for name in finite}, 1)[1]
+    kinds = np.unique(levels, axis=0, return_inverse=True)[1]
+    return subset(position, kinds == np.bincount(kinds).argmax())
+
+
+def nuts_positions(program: RewardProgram, table: Table, guide: Floats, seed: int) -> Floats:
+    """[dim, DRAWS] positions. The draws `guide` fix the finite latents; otherwise they set only
+    the start and the units, which spares most of the warm-up and leaves the density as it is."""
+    contract, free = program.contract, ~program.discrete
+    covariance = np.atleast_2d(np.cov(guide[free]))
     covariance += np.diag(0.01 * covariance.diagonal() + 1e-20)
-    units = torch.tensor(np.linalg.cholesky(covariance))
+    centre = torch.tensor(guide.mean(axis=1))
+    units = torch.tensor(np.eye(len(free))[:, free] @ np.linalg.cholesky(covariance))
     lines, weights = torch.tensor(table.rows), torch.tensor(table.weights)
 
     def potential(state: dict[str, torch.Tensor]) -> torch.Tensor:
@@ -42,7 +57,7 @@ def nuts_positions(contract: Contract, table: Table, guide: Floats, seed: int) -
 
     with isolated(seed), torch.enable_grad():
         kernel = NUTS(potential_fn=potential, adapt_mass_matrix=False, max_tree_depth=6)
-        start = {"z": torch.zeros(dim)}
+        start = {"z": torch.zeros(units.shape[1])}
         chain = MCMC(kernel, DRAWS, WARM_UP, initial_params=start, disable_progbar=True)
         chain.run()
         return np.ascontiguousarray((centre + chain.get_samples()["z"] @ units.T).numpy().T)
