@@ -55,7 +55,7 @@ class Rollout:
             vectors = self.solution.vectors(step)
             choices = vectors.actions[vectors.best_rows(beliefs)[0]]
             heard, going = np.zeros(len(episodes), np.int64), np.empty(len(episodes), np.bool_)
-            for choice in np.flatnonzero(np.bincount(choices)):
+            for choice in np.flatnonzero(np.bincount(choices[history])):
                 which, action = (
                     np.flatnonzero(choices[history] == choice),
                     self._world_actions[choice],

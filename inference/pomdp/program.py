@@ -103,6 +103,11 @@ class Run(Messenger):
 
     def _pyro_sample(self, message: Any) -> None:
         name, site = message["name"], message["fn"]
+        if isinstance(site, torch.distributions.Distribution) and not callable(site):
+            raise ValueError(
+                f"site {name!r} of {self.program.name} has a torch distribution: take it from "
+                "pyro.distributions"
+            )
         if site_is_subsample(message) or isinstance(sites.core(site), dist.Delta):
             return
         if message["is_observed"]:

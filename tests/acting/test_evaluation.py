@@ -47,6 +47,14 @@ def test_steps_that_noise_would_hide_are_not_simulated():
     assert estimate.lower < 5 < estimate.upper < estimate.lower + 0.5
 
 
+def test_a_start_that_no_episode_has_is_skipped():
+    model = bb.TabularPOMDP(
+        [np.eye(2)] * 2, [np.ones((2, 1))] * 2, np.eye(2), discount=0.5, visible=[0, 1]
+    )
+    solution = bb.solve(model)
+    assert {solution.run(steps=1, seed=seed)[0] for seed in range(8)} == {(0, 0, 1.0), (1, 0, 1.0)}
+
+
 def test_another_world_is_matched_by_name(solution):
     true = tiger(accuracy=1.0)
     world = bb.TabularPOMDP(

@@ -243,3 +243,14 @@ def test_global_state_is_left_alone_even_by_a_failing_program():
     assert not outer.trace.nodes
     assert torch.equal(before, torch.get_rng_state())
     assert torch.rand(()).dtype == torch.float32
+
+
+def test_a_torch_distribution_is_named_as_the_mistake():
+    tiger = bb.models.Tiger()
+
+    def observation(state, action):
+        return pyro.sample("heard", torch.distributions.Bernoulli(0.5))
+
+    programs = tiger.initial, tiger.transition, observation, tiger.reward
+    with pytest.raises(ValueError, match=r"'heard'.*take it from pyro\.distributions"):
+        bb.tabulate(bb.POMDP(*programs, actions=tiger.actions, discount=0.9))

@@ -60,7 +60,7 @@ class _Rounds:
         self.stopped = "converged"
         self.worst = math.inf
         """The least reward that any simulation has met."""
-        self._record, self._seconds_per_cell = -math.inf, 0.0
+        self._record, self._seconds_per_cell, self._sampling = -math.inf, 0.0, 0.0
         self._tree_overhead: tuple[int, int, float] | None = None
         """The last tree's cells and states, and the seconds that its table took."""
         self._is_stuck = False
@@ -83,7 +83,8 @@ class _Rounds:
     def _goes_on(self, share: float) -> bool:
         if self.stopped == "interrupted":
             return False
-        if self.budget.left < (0.15 + 0.3 * share) * self.budget.total:
+        # Both the round and the final simulation cost at least what the last round's sampling did.
+        if self.budget.left < max((0.15 + 0.3 * share) * self.budget.total, 2 * self._sampling):
             self.stopped = "time limit"
             return False
         return True
@@ -166,6 +167,7 @@ class _Rounds:
         )
         judging = 0.0 if self.stopped == "interrupted" else 0.12 * seconds
         estimate = simulate(solution, budget, judging, self._steps)
+        self._sampling = budget.seconds - began - solved.seconds
         # Between equals the finer cells are kept: `action` makes more of them than the graph does.
         if estimate.mean + estimate.standard_error >= self._record:
             self.best, self._record = solution, max(estimate.mean, self._record)

@@ -17,7 +17,7 @@ def simulate(
     """From as many episodes as fit into `seconds`. Times alone decide that, never returns."""
     end, length = budget.seconds + seconds, steps or 14 / (1 - solution.model.discount)
     affordable = budget.steps(0.4 * seconds / max(budget.total, 1e-9)) / length
-    least = min(max(budget.steps(0.1) / length, 30), 500)
+    least = np.clip(budget.steps(0.05) / length, 30, 5000)
     episodes = int(np.clip(affordable, least, _MAX_EPISODES))
     while True:
         began = budget.seconds

@@ -27,6 +27,7 @@ from bayesbandit.solvers.sampled.state_cells import StandIn
 
 FILLERS = 4
 _OUTCOMES = 16
+_BATCH = 10_000
 _BINS = 12
 
 
@@ -134,9 +135,12 @@ class _Search:
         try:
             return self.programs.list_next(states, action, _OUTCOMES * len(states))
         except NotFinite:
-            rows = np.arange(len(states)).repeat(_OUTCOMES)
+            # A batch of a few states takes as long as one of a few thousand.
+            spare = 0 if self.programs.transitions[action].has_run_singly else _BATCH
+            draws = max(_OUTCOMES, spare // len(states))
+            rows = np.arange(len(states)).repeat(draws)
             after = self.programs.draw_next(states[rows], action, self.rng).states
-            return rows, after, np.full(len(rows), 1 / _OUTCOMES)
+            return rows, after, np.full(len(rows), 1 / draws)
 
     def _pay(
         self, action: int, states: Floats, rows: Ints | slice, after: Floats, chances: Floats
