@@ -9,7 +9,7 @@ from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Stream, Table
 from bayesbandit.models.arrays import Floats
 
-_FREE_RENEWAL_ROWS = 2048
+_FREE_RENEWAL_ROWS = 512
 """A group with more distinct rows is renewed less often, so that a decision's cost stays flat."""
 _CANNOT_WAIT = 10.0
 """Below this effective size, a refresh is not left to the background."""

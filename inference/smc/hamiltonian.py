@@ -38,7 +38,9 @@ def glide(
     duration = _QUARTER_TURN * min(gaussian.reach, 6.0)
     n_steps = min(max(round(duration / step), 1), max_steps)
     count = position.shape[1]
-    angle = rng.uniform(0.8, 1.1, count) * min(duration / n_steps, 1.3 * step, _QUARTER_TURN)
+    angle: Floats = rng.uniform(0.8, 1.1, (count,)) * min(
+        duration / n_steps, 1.3 * step, _QUARTER_TURN
+    )
     if varied:
         angle *= np.where(rng.random(count) < 0.25, 10 ** rng.uniform(-2, 0, count), 1.0)
     cosine, sine = np.cos(angle), np.sin(angle)

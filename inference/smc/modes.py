@@ -27,19 +27,20 @@ def missed_modes(
     prior: Floats,
     thorough: bool,
     rng: np.random.Generator,
-) -> Mixture | None:
-    """A mixture over the particles and what they miss; None if the search finds nothing."""
+) -> tuple[Mixture | None, float]:
+    """A mixture over the particles and what they miss, or None; and how many nats the particles
+    are above the highest lower place at which a climb ended."""
     cover = _cover(population)
     count = _COSTLY_CLIMBS if target.costly else _CLIMBS
     starts = _starts(target, population, prior, count, rng)
     steps = _LONG_CLIMB if thorough and not target.costly else _SHORT_CLIMB
-    peaks = _peaks(target, density, cover, starts, population, steps)
+    peaks, lead = _peaks(target, density, cover, starts, population, steps)
     masses = [_missed_mass(peak, cover, population, density, rng) for peak in peaks]
     if not any(masses):
-        return None
+        return None, lead
     negligible = 1e-6 * min(max(masses), 1e100)
     pairs = zip([cover, *peaks], [1.0, *masses], strict=True)
-    return _join([mixture for mixture, mass in pairs if mass > negligible])
+    return _join([mixture for mixture, mass in pairs if mass > negligible]), lead
 
 
 def distant_modes(
@@ -50,7 +51,7 @@ def distant_modes(
     evenly = drawn(population.position, np.where(alive, 0.0, -np.inf))
     count = _COSTLY_CLIMBS if target.costly else _CLIMBS
     starts = subset(population.position, resample(alive.astype(float), count, rng))
-    peaks = _peaks(target, density, _cover(evenly, 0), starts, None, 2 * _LONG_CLIMB)
+    peaks, _ = _peaks(target, density, _cover(evenly, 0), starts, None, 2 * _LONG_CLIMB)
     return _join(peaks) if peaks else None
 
 
@@ -99,7 +100,7 @@ def _peaks(
     starts: Floats,
     rival: Population | None,
     steps: int,
-) -> list[Mixture]:
+) -> tuple[list[Mixture], float]:
     """Laplace approximations at the highest distinct ends of climbs that could rival `rival`."""
     free, dim = ~target.discrete, target.dim
     root = cover.factors[cover.shares.argmax()]
@@ -117,17 +118,18 @@ def _peaks(
     white, heights = climb(whitened, np.linalg.solve(basis, starts - centre), steps, covered)
     known = rival.log_density[rival.weights > 0.01 / rival.size] if rival else heights
     # A broad mode may matter although it is lower.
-    worthy = ~covered(white) & (heights > known.max() - 15 - 2 * dim)
+    behind = np.where(covered(white), np.inf, known.max() - heights)
+    worthy = behind < 15 + 2 * dim
     peaks: list[Mixture] = []
     while worthy.any() and len(peaks) < min(max(128 // dim, 1), 8):
         best = np.flatnonzero(worthy)[heights[worthy].argmax()]
-        factor = _laplace_factor(whitened, white[:, [best]], basis, free)
+        factor = laplace_factor(whitened, white[:, [best]], basis, free)
         peaks.append(
             Mixture(np.ones(1), (centre + basis @ white[:, [best]]).T.copy(), factor[None])
         )
         worthy &= ~inside(peaks[-1], white, np.sqrt(dim) + 1)
         worthy[best] = False
-    return peaks
+    return peaks, float(behind[behind > 0].min(initial=np.inf))
 
 
 def _whitened(target: Target, density: Density, centre: Floats, basis: Floats) -> Density:
@@ -149,7 +151,7 @@ def _whitened(target: Target, density: Density, centre: Floats, basis: Floats) -
     return with_gradient if target.has_gradient else by_differences
 
 
-def _laplace_factor(whitened: Density, peak: Floats, basis: Floats, free: Bools) -> Floats:
+def laplace_factor(whitened: Density, peak: Floats, basis: Floats, free: Bools) -> Floats:
     """The Cholesky factor of the inverse curvature; where the density is flat, of the basis."""
     dim, nudge = len(peak), 1e-2
     for _ in range(2):  # the second time over a distance that suits this mode's own width

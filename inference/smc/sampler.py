@@ -84,7 +84,7 @@ class Sampler:
         if not size > 0:
             log_weights = without_faults(self.target, self.prior, stream, new.rows, log_weights)
             cumulative, log_mass, size = weigh(log_weights)
-        searched, arrived, surprise = stream.watch
+        searched, arrived, surprise, lead = stream.watch
         if stream.usual_fit > -math.inf:
             surprise += weight * (stream.usual_fit - 0.2) - (log_mass - stream.log_mass)
         del stream.pending[stream.n_pending :]
@@ -95,7 +95,7 @@ class Sampler:
             *stream[:4],
             *(log_weights, cumulative, log_mass, size),
             *(stream.pending, stream.n_pending + 1, stream.fade),
-            Watch(searched, arrived + weight, max(surprise, 0.0)),
+            Watch(searched, arrived + weight, max(surprise, 0.0), lead),
         )
 
     @_quiet
@@ -107,7 +107,9 @@ class Sampler:
         faded = stream.reweighted(
             stream.log_weights + np.where(fit > -np.inf, (factor - 1) * fit, 0)
         )
-        watch = stream.watch._replace(searched=stream.watch.searched * factor)
+        searched, _, _, lead = stream.watch
+        lead = lead * factor if lead < math.inf else lead
+        watch = stream.watch._replace(searched=searched * factor, lead=lead)
         return faded._replace(fade=stream.fade * factor, watch=watch)
 
     def is_stale(self, stream: Stream) -> bool:
@@ -138,7 +140,7 @@ class Sampler:
         density, watch = target.given(*table), Watch(float(table.weights.sum()))
         population = stream.population.reweighted(stream.at_present())
         for _ in range(_MAX_RESTARTS):
-            found = modes.missed_modes(
+            found, lead = modes.missed_modes(
                 target, population, density, self.prior.position, thorough, rng
             )
             if found is None:
@@ -147,7 +149,7 @@ class Sampler:
             if arrived:
                 population, stream = restarted, self.stream_of(restarted, table, watch)
             thorough = True
-        return stream._replace(watch=watch)
+        return stream._replace(watch=watch._replace(lead=lead))
 
     def settle(self, stream: Stream, rng: np.random.Generator, used_up: bool = False) -> Stream:
         """Do whatever upkeep is due."""
@@ -180,7 +182,7 @@ class Sampler:
         """`count` positions from the stream's posterior, in random order."""
         needed = -(-count // self.size)
         populations = list(itertools.islice(self.generations(stream, rng), needed))
-        _warn_if_unmixed(populations)
+        warn_if_unmixed(populations)
         weights = np.concatenate([population.weights for population in populations])
         chosen = rng.permutation(resample(weights, count, rng))
         return subset(np.hstack([population.position for population in populations]), chosen)
@@ -217,7 +219,7 @@ class Sampler:
         return population
 
 
-def _warn_if_unmixed(populations: list[Population]) -> None:
+def warn_if_unmixed(populations: list[Population]) -> None:
     memory = float(np.mean([population.memory for population in populations]))
     if memory > 0.75:
         warnings.warn(

@@ -1,5 +1,6 @@
 """The state of a posterior that takes rows as they come. A stream is a value: it never changes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -38,11 +39,18 @@ class Watch(NamedTuple):
     """The weight that has come since."""
     surprise: float = 0.0
     """A CUSUM of how much worse than the old rows the new ones were predicted, in nats."""
+    lead: float = math.inf
+    """How far the best other mode was behind at the last search, in nats."""
 
     @property
     def due(self) -> bool:
         if self.arrived >= max(2 * self.searched, 16):
             return True
+        if self.surprise <= 10:
+            return False
+        # By the time that another mode catches up, its rows are half as surprising as at first.
+        if self.surprise > self.lead / 3:
+            return self.arrived >= 0.001 * self.searched
         return self.arrived >= 0.05 * self.searched and self.surprise > 10 + 0.03 * self.searched
 
 

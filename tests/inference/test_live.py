@@ -179,3 +179,22 @@ def test_a_posterior_that_the_moves_cannot_cross_is_reported():
     posterior = fit(signless, "bulk", features=np.eye(40), reward=np.ones(40))
     with pytest.warns(bb.AccuracyWarning, match="mixes slowly"):
         draws(posterior, 256)
+
+
+def test_decisions_change_mode_as_soon_as_the_posterior_does():
+    def model(reward):
+        loc = pyro.sample("loc", dist.Normal(0.0, 100.0))
+        pyro.deterministic("value", loc)
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Cauchy(loc, 1.0), obs=reward)
+
+    rng = np.random.default_rng(0)
+    early, late = rng.normal(0, 1, 1000), rng.normal(50, 1, 1030)
+    posterior = fit(model, "streamed", reward=early)
+    # The modes are equally wide, so their heights decide.
+    gains = np.diff(stats.cauchy.logpdf(np.append(early, late)[:, None], [0, 50])).cumsum()[1000:]
+    for reward, gain in zip(late, gains, strict=True):
+        posterior.update_one(0, {"reward": reward})
+        if abs(gain) > 30:
+            assert posterior.mean_values(None)[0] == pytest.approx(50 * (gain > 0), abs=1)
+    assert gains[-1] > 100

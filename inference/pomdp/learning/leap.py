@@ -13,7 +13,7 @@ from scipy import optimize, special
 
 from bayesbandit.inference.smc.climbing import climb
 from bayesbandit.inference.smc.mixture import Mixture
-from bayesbandit.inference.smc.modes import _laplace_factor
+from bayesbandit.inference.smc.modes import laplace_factor
 from bayesbandit.inference.smc.moves import rejuvenate
 from bayesbandit.inference.smc.population import Population, drawn, subset
 from bayesbandit.inference.smc.sampler import AccuracyWarning, Sampler
@@ -46,7 +46,7 @@ def leap(sampler: Sampler, stream: Stream, steps: int, rng: np.random.Generator)
     if not np.isfinite(heights.max()) or (is_cheap and not _confirmed(heights)):
         return None
     peak = ends[:, [heights.argmax()]]
-    factor = _laplace_factor(density, peak, np.eye(target.dim), ~target.discrete)
+    factor = laplace_factor(density, peak, np.eye(target.dim), ~target.discrete)
     laplace = Mixture(np.ones(1), peak.T.copy(), factor[None])
     start = laplace.draw(sampler.size, rng)
     population = drawn(start, density(start, False).log_density)._replace(step=0.3)

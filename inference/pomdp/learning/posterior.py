@@ -20,7 +20,7 @@ from bayesbandit.inference.pomdp.learning.tables import Tables
 from bayesbandit.inference.pomdp.learning.target import EpisodeTarget
 from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population, subset
-from bayesbandit.inference.smc.sampler import Sampler, _warn_if_unmixed
+from bayesbandit.inference.smc.sampler import Sampler, warn_if_unmixed
 from bayesbandit.inference.smc.stream import Stream, Table
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
@@ -134,7 +134,7 @@ class POMDPPosterior:
         count = whole(count, "the number of draws", 1)
         rng = self._rng(3, self._changes) if seed is None else np.random.default_rng(seed)
         populations = list(itertools.islice(self.generations(), -(-count // self.sampler.size)))
-        _warn_if_unmixed(populations)
+        warn_if_unmixed(populations)
         weights = np.concatenate([each.weights for each in populations])
         order = rng.permutation(len(weights))
         chosen = rng.permutation(order[resample(weights[order], count, rng)])
