@@ -35,11 +35,11 @@ def row(*cells: object) -> None:
 
 
 def gaps(folder: Path) -> None:
-    header("File", "Published gap", "Lower", "Upper", "Gap", "Simulated return")
+    header("File", "Published gap", "Lower", "Upper", "Gap", "Seconds", "Vectors")
     for name, (lower, upper) in PUBLISHED.items():
         ours = bb.solve(bb.read_pomdp(folder / f"{name}.pomdp"), time_limit=60, threads=2)
         bounds = (f"{x:.4f}" for x in (ours.lower, ours.upper, ours.gap))
-        row(name, f"{upper - lower:.3f}", *bounds, ours.evaluate(episodes=2000, seed=0))
+        row(name, f"{upper - lower:.3f}", *bounds, f"{ours.seconds:.1f}", len(ours.stages[0]))
 
 
 def threads(folder: Path) -> None:

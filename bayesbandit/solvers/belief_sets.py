@@ -22,8 +22,10 @@ def add_farthest(worker: Worker, every: bool, first: int, last: int, work: int) 
     for node in range(first, last):
         if worker.pools.pause[0] or worker.work[0] >= end:
             return node
+        if worker.graph.nodes[node].corner >= 0:
+            continue
         best_action, best_edge, farthest = -1, -1, _DISTINCT
-        for action in range(worker.dynamics.n_actions * (worker.graph.nodes[node].corner < 0)):
+        for action in range(worker.dynamics.n_actions):
             drawn, choice = _draw_edge(worker, node, action), worker.graph.choices[node, action]
             start = choice.first if every else drawn
             for edge in range(start, start + (choice.size if every else 1)):

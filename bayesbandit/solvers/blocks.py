@@ -24,6 +24,7 @@ from bayesbandit.solvers.observed import known_classes
 # `start` is where a branch's successor goes among all those of its block and action.
 BRANCH = np.dtype([("signal", "i4"), ("target", "i4"), ("start", "i8")], align=True)
 
+_NO_SIGNALS = np.empty(0, np.int64)
 _MAX_OVERLAP = 1.5  # the blocks that a state may be in, on average
 
 
@@ -85,19 +86,20 @@ def split(
 
 def _smallest_cover(
     model: TabularPOMDP, dynamics: Dynamics, beliefs: sparse.csr_array
-) -> tuple[sparse.csr_array, bool]:
-    """A matrix [blocks, states], and whether its rows are the signals."""
+) -> tuple[sparse.csr_array, Ints]:
+    """A matrix [blocks, states], and each signal's block if that is what defines them."""
     n = model.n_states
     if n > LANES:
         classes = known_classes(dynamics, beliefs)
         cover = _partition(model.seen if classes is None else classes)
         if _typical_size(cover) <= n / 2:
-            return cover, False
+            return cover, _NO_SIGNALS
         if max(matrix.nnz for matrix in model.signals.matrices) <= _MAX_OVERLAP * n:
-            cover = sparse.csr_array(sum(model.signals.matrices)).T.tocsr()
+            cover = sparse.csr_array(sum(model.signals.matrices)).T.tocsr().sorted_indices()
             if cover.nnz <= _MAX_OVERLAP * n and _typical_size(cover) <= n / 2:
-                return cover.sorted_indices(), True
-    return _partition(np.zeros(n, np.int64)), False
+                is_emitted = np.diff(cover.indptr) > 0
+                return cover[is_emitted], np.cumsum(is_emitted, dtype=np.int64) - 1
+    return _partition(np.zeros(n, np.int64)), _NO_SIGNALS
 
 
 def _partition(labels: Ints) -> sparse.csr_array:
@@ -128,7 +130,7 @@ def _with_beliefs(
 
 @entry
 def _list_branches(
-    dynamics: Dynamics, blocks: Blocks, by_signal: bool, visited: Ints, branch_of: Ints
+    dynamics: Dynamics, blocks: Blocks, by_signal: Ints, visited: Ints, branch_of: Ints
 ) -> int:
     """Fill in the branches. Returns `most_entries`, or -1 if there is no room for them."""
     branches = blocks.branches
@@ -148,7 +150,9 @@ def _list_branches(
                     if branch_of[signal] < first:
                         branch_of[signal] = count
                         branches[count].signal, branches[count].start = signal, 0
-                        branches[count].target = signal if by_signal else blocks.home[reached, 0]
+                        branches[count].target = (
+                            by_signal[signal] if len(by_signal) else blocks.home[reached, 0]
+                        )
                         count += 1
                     branches[branch_of[signal]].start += 1
         entries = 0

@@ -28,27 +28,18 @@ def extract_policy(search: Search) -> AlphaVectors:
     records = search.vectors.records[: search.pools.used[pools.VECTORS]]
     order = np.argsort(records["block"], kind="stable")
     heights, widths = np.diff(blocks.starts), np.bincount(records["block"], minlength=len(blocks))
-    values = np.empty(heights @ widths + n_states)
+    states, actions = blocks.states.astype(np.int64), records["action"][order].astype(np.int64)
+    needs_blind = blocks.largest < n_states
+    values = np.empty(heights @ widths + needs_blind * n_states)
     _transpose(search.crew.lead, order, widths, values)
-    values[-n_states:] = search.blind
-    # The blind vector is a last block, which is needless if another has every state.
-    heights, widths = (
-        np.append(heights, n_states * (blocks.largest < n_states)),
-        np.append(widths, 1),
-    )
-    actions = np.append(records["action"][order], search.blind_action)[
-        np.repeat(heights > 0, widths)
-    ]
-    heights, widths = heights[heights > 0], widths[heights > 0]
-    return AlphaVectors(
-        n_states,
-        search.dynamics.floor,
-        np.append(0, np.cumsum(heights)),
-        np.append(blocks.states, np.arange(n_states)).astype(np.int64)[: heights.sum()],
-        np.append(0, np.cumsum(widths)),
-        values[: heights @ widths],
-        actions.astype(np.int64),
-    )
+    if needs_blind:
+        values[-n_states:] = search.blind
+        heights, widths = np.append(heights, n_states), np.append(widths, 1)
+        states = np.append(states, np.arange(n_states))
+        actions = np.append(actions, search.blind_action)
+    state_starts, vector_starts = np.append(0, heights.cumsum()), np.append(0, widths.cumsum())
+    floor = search.dynamics.floor
+    return AlphaVectors(n_states, floor, state_starts, states, vector_starts, values, actions)
 
 
 def _shrink(search: Search, winners: Ints) -> None:

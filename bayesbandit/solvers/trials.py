@@ -189,7 +189,7 @@ def _branch_out(worker: Worker, node: int, action: int, edge: Edge) -> int:
     graph.upper[row] = graph.q[row, best_of(graph.q[row])]
     node_lower(worker, child)
     worker.terms[0].row, worker.terms[0].weight = row, kept
-    edge.fitted = EXACT
+    edge.fitted = EXACT  # which makes `adopt` take the term whatever its bound
     adopt(worker, edge, positions, probs, 1)
     if dropped > 0:
         edge.fitted = graph.pages.counts[edge.block] + 1

@@ -31,10 +31,10 @@ def rooms_model(seed, rooms=12, hidden=4, discount=0.3):
 
 
 def labelled_model(seed, n=40, discount=0.3):
-    """Each state emits one label, save one that emits any: the sets overlap in that state."""
+    """Each state emits one label, save one that emits any. No state emits label 0."""
     rng = np.random.default_rng(seed)
-    labels = np.eye(3)[np.arange(n) % 3]
-    labels[0] = 1 / 3
+    labels = np.eye(4)[1 + np.arange(n) % 3]
+    labels[0, 1:] = 1 / 3
     moves = 0.9 * random_rows(rng, 2, n, n) + 0.1 * np.eye(n)[0]
     return TabularPOMDP(moves, [labels, labels], rng.normal(size=(2, n)), discount=discount)
 
