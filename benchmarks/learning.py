@@ -18,7 +18,6 @@ import pyro.distributions as dist
 import torch
 
 import bayesbandit as bb
-from bayesbandit.planning import ThompsonPlanner, bayes_adaptive, policy_values
 
 STATES, EPISODES, STEPS = 10, 1000, 50
 DATA = Path(os.environ.get("BAYESBANDIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -180,7 +179,7 @@ def unsure_machine():
     return bb.models.MachineMaintenance(2, pyro.sample("failure_rate", dist.Beta(1.0, 2.0)))
 
 
-def thompson(runs=8, marks=(1, 3, 10, 30)):
+def thompson(runs=6, marks=(1, 3, 10, 100)):
     print(f"The value of each episode's policy in the true model, mean of {runs} runs")
     print(
         "problem      known  " + "".join(f"episode {mark:<4}" for mark in marks) + "ms an episode"
@@ -191,16 +190,16 @@ def thompson(runs=8, marks=(1, 3, 10, 30)):
     )
     for program, world in cases:
         value = functools.partial(
-            bb.Solution.evaluate, model=bb.tabulate(world), episodes=4000, steps=150, seed=0
+            bb.Solution.evaluate, model=bb.tabulate(world), episodes=2000, steps=150, seed=0
         )
         values, seconds = [], 0.0
         for run in range(runs):
-            planner = ThompsonPlanner(bb.learn(program, seed=run), seed=run, time_limit=0.2)
+            planner = bb.ThompsonPlanner(bb.learn(program, seed=run), seed=run, trials=50)
             for episode in range(1, marks[-1] + 1):
                 if episode in marks:
                     values.append(value(planner.plan().solution).mean)
                 began = time.process_time()
-                planner.play(world, 30, rewards=False)
+                planner.play(world, 30)
                 seconds += time.process_time() - began
         means = "".join(f"{x:<12.2f}" for x in np.reshape(values, (runs, -1)).mean(axis=0))
         known = value(bb.solve(world, time_limit=2, progress=False)).mean
@@ -226,9 +225,9 @@ def adaptive():
     print("problem        posterior mean  Bayes-adaptive  its bounds on 16 models")
     for program in gamble, unsure_tiger:
         prior = bb.learn(program)
-        models = prior.mean_model(), bayes_adaptive(prior, 16)
+        models = prior.mean_model(), bb.bayes_adaptive(prior, 16)
         solutions = [bb.solve(model, time_limit=2, progress=False) for model in models]
-        plain, probing = (policy_values(s, prior, 200, 50, seed=1).mean for s in solutions)
+        plain, probing = (bb.policy_values(s, prior, 200, 50, seed=1).mean for s in solutions)
         bounds = f"[{solutions[1].lower:.2f}, {solutions[1].upper:.2f}]"
         print(f"{program.__name__:14} {plain:14.2f} {probing:15.2f}  {bounds}")
 
