@@ -14,7 +14,7 @@ from bayesbandit.solvers.solution import Solution
 
 # By default, episodes are cut off where the discount leaves this share of the weight.
 _CUT_OFF = 1e-6
-# Or at this share, if the rest is worth less than a quarter of the standard error.
+# Or past this share, once the rest is worth less than a quarter of the standard error.
 _EARLY_CUT_OFF = 1e-3
 _BATCH_ENTRIES = 20_000_000
 
@@ -64,8 +64,8 @@ def evaluate(
 
     In another model, actions and observations are matched by name, and the agent goes on believing
     its own. An episode ends at a terminal state or after `steps`: by default the horizon, or when
-    the discount leaves a millionth of the weight (a thousandth, if noise would hide the rest),
-    which the interval then allows for.
+    the discount leaves a millionth of the weight (up to a thousandth, if noise would hide the
+    rest), which the interval then allows for.
     """
     _check_count(episodes, "episodes", least=2)
     if not 0 < level < 1:
@@ -75,13 +75,16 @@ def evaluate(
     length = _steps(solution, discount, steps)
     idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None
     returns, largest = np.zeros(episodes), 0.0
-    batch = min(max(_BATCH_ENTRIES // solution.model.n_states, 256), 2**15)
+    batch = min(max(_BATCH_ENTRIES // rollout.numbers_per_episode, 256), 2**15)
     is_cut_off = steps is None and solution.horizon is None
     early = _steps_until(_EARLY_CUT_OFF, discount) if is_cut_off else None
     for first in range(0, episodes, batch):
         for turn in rollout.turns(min(batch, episodes - first), length, rng, idle):
             if turn.step == early and not first:
-                early, rest = None, largest * discount**turn.step / (1 - discount)
+                early, rest = (
+                    math.ceil(1.05 * turn.step),
+                    largest * discount**turn.step / (1 - discount),
+                )
                 if 4 * rest < returns[:batch].std() / math.sqrt(episodes):
                     length = turn.step
                     break

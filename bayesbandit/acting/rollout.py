@@ -38,6 +38,7 @@ class Rollout:
         self._world_actions = [_world_action(self.world, name) for name in self.table.actions]
         self._moves = sparse.vstack(self.table.transitions, "csr")
         self._sensors = sparse.vstack(self.table.emissions, "csr")
+        self.numbers_per_episode = self.table.n_states
         self._seen = self.table.seen
         self._labels = _labels_for(self.table, self.world)
 

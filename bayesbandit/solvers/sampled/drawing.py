@@ -16,12 +16,14 @@ def graph_to_dot(graph: PolicyGraph, max_nodes: int) -> str:
     boxes, shown, lines = list(map(_boxes, graph.bins)), [0], [edge("start", "n0", [])]
     for node in shown:
         lines.append(f"n{node} [label={quoted(str(graph.action(node)))}]")
+        targets = graph.edges[node, : len(boxes[graph.actions[node]])].tolist()
+        shown += [new for new in dict.fromkeys(targets) if new not in shown][
+            : max_nodes - len(shown)
+        ]
+        names = [f"n{target}" if target in shown else "more" for target in targets]
         labels: dict[str, list[str]] = {}
-        pairs = zip(graph.edges[node].tolist(), boxes[graph.actions[node]], strict=False)
-        for target, run in itertools.groupby(pairs, lambda pair: pair[0]):
-            if target not in shown and len(shown) < max_nodes:
-                shown.append(target)
-            name = f"n{target}" if target in shown else "more"
+        pairs = zip(names, boxes[graph.actions[node]], strict=True)
+        for name, run in itertools.groupby(pairs, lambda pair: pair[0]):
             labels.setdefault(name, []).extend(map(_text, _joined([box for _, box in run])))
         lines += [edge(f"n{node}", name, texts) for name, texts in labels.items()]
         lines += [MORE] * ("more" in labels and MORE not in lines)

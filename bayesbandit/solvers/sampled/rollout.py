@@ -68,6 +68,7 @@ class SampledRollout:
         if not isinstance(self.world, POMDP) or self.world.actions != solved.actions:
             raise ValueError(f"this policy runs on programs with the actions {solved.actions}")
         self.simulator = simulator(self.world)
+        self.numbers_per_episode = self.simulator.layout.width + agent.start(1).size
         self.visited: list[Floats] | None = None
         """Set it to a list to collect the states of each step."""
 
