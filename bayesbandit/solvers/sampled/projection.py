@@ -183,5 +183,5 @@ def _sensor(
     scores = programs.likelihood_matrix(medians, states, action)
     likelihoods = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares = likelihoods.reshape(len(bins), -1, FILLERS).mean(axis=2).T + 1e-12
-    shares *= sizes / shares.mean(axis=0)
-    return bins, shares / shares.sum(axis=1, keepdims=True)
+    weighted = shares * sizes / shares.mean(axis=0)
+    return bins, weighted / weighted.sum(axis=1, keepdims=True)
