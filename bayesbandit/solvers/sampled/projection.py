@@ -154,9 +154,9 @@ class _Search:
                 paid = sums_by(np.arange(len(states))[rows], each, len(states))
             else:
                 paid = expectation(program, [states])
-        paid = paid.reshape(-1, FILLERS)
+        cells = paid.reshape(-1, FILLERS)
         # Less a standard error, or the solver would seek out the fillers' luck.
-        self.rewards[action].append(paid.mean(axis=1) - paid.std(axis=1, ddof=1) / FILLERS**0.5)
+        self.rewards[action].append(cells.mean(axis=1) - cells.std(axis=1, ddof=1) / FILLERS**0.5)
 
 
 def _fillers(states: Floats, kept: Ints) -> Floats:
