@@ -1,6 +1,6 @@
 """The Gittins index of one arm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.learner import Learner
-from bayesbandit.values import numbers, whole
+from bayesbandit.values import listed, number, numbers, shown, whole
 
 
 @dataclass(frozen=True)
@@ -45,25 +45,28 @@ def gittins_index(
     tolerance: float | None = None,
     seed: int = 0,
     state: int | None = None,
+    future: Mapping[str, float] | None = None,
     **columns: Any,
 ) -> GittinsIndex:
     """The index of an arm under `model` that has paid `rewards`, or of a `MarkovArm` in `state`.
 
     `tolerance` is the error to aim for, in the rewards' units. By default that is 0.01% of what
     learning can still change under a closed form, and 0.04 posterior sd for any other program.
-    The model's columns and `weight` go by keyword, as in `Bandit.observe`.
+    The model's columns and `weight` go by keyword, as in `Bandit.observe`. `future` gives the
+    columns of the pulls to come, such as {"exposure": 2}, for a model without a closed form.
     """
     check_tolerance(tolerance)
     rewards = numbers(rewards, "the reward")
     if isinstance(model, MarkovArm):
-        if len(rewards) or columns:
+        if len(rewards) or columns or future:
             raise ValueError("a MarkovArm takes its state, as state=, and no rewards")
         return _markov_index(model, state, discount)
     if state is not None:
         raise ValueError("state is only for a MarkovArm: other models take their rewards")
     check_discount(discount)
     learner = Learner(model, 1, None, Clock.of(None), whole(seed, "seed", 0))
-    check_separable(learner.posterior)
+    future = _checked_future(learner.posterior, {} if future is None else future)
+    check_separable(learner.posterior, future)
     if len(rewards):
         learner.add(np.zeros(len(rewards), np.int64), {"reward": rewards}, columns)
     if isinstance(learner.posterior, ClosedForm):
@@ -72,10 +75,10 @@ def gittins_index(
         return GittinsIndex(float(value[0]), float(error[0]), mean, "dynamic programming")
     from bayesbandit.gittins.programs import program_index
 
-    return GittinsIndex(*program_index(learner.posterior, float(discount), tolerance, seed))
+    return GittinsIndex(*program_index(learner.posterior, float(discount), tolerance, seed, future))
 
 
-def check_separable(posterior: Posterior) -> None:
+def check_separable(posterior: Posterior, future: Container[str] = ()) -> None:
     """Refuse a model for which Gittins indices mean nothing."""
     if posterior.contextual:
         raise ValueError(
@@ -89,10 +92,21 @@ def check_separable(posterior: Posterior) -> None:
             "needs independent arms, and here one arm's rewards teach about the others. "
             "Use Thompson, BayesUCB or InformationDirected"
         )
-    if posterior.columns:
-        from bayesbandit.inference.programs.rewards import check_columns
+    if unknown := [name for name in posterior.columns if name != "trials" and name not in future]:
+        raise ValueError(
+            f"an index depends on what the column {unknown[0]!r} will be in future rows. Tell "
+            f"gittins_index, as in future={{{unknown[0]!r}: 1}}; the Gittins policy cannot know"
+        )
 
-        check_columns(posterior.columns)
+
+def _checked_future(posterior: Posterior, future: Any) -> dict[str, float]:
+    if not isinstance(future, Mapping):
+        raise ValueError(f"future must be a dict of the model's columns, not {shown(future)}")
+    if future and isinstance(posterior, ClosedForm):
+        raise ValueError("a closed form's pull is one trial: for future=, write it as a program")
+    if unknown := future.keys() - {*posterior.columns, *posterior.optional_columns}:
+        raise ValueError(f"future has {listed(unknown)}, but the model has no such column")
+    return {name: number(value, f"the future {name!r}") for name, value in future.items()}
 
 
 def _markov_index(arm: MarkovArm, state: int | None, discount: float) -> GittinsIndex:

@@ -1,11 +1,14 @@
 """Indices of Pyro programs, from the particles of their posteriors."""
 
+import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayesbandit.gittins.finite_arm import Outcomes, Particles, mean_and_sd
 from bayesbandit.gittins.particles import BATCH_SIZE, Estimate, careful_index, quick_index
+from bayesbandit.gittins.quadrature import draw_by_quadrature
 from bayesbandit.inference.particles.values import finite, values_at
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.programs.rewards import draw_rewards
@@ -16,8 +19,10 @@ VERSION, INDEX, MEAN, SD, TRIES, BONUS = range(6)
 _LITTLE_SHIFT, _LITTLE_GROWTH = 0.25, 0.06  # of the mean, in sds; of the sd and of the tries
 
 
-def program_index(posterior: Any, discount: float, tolerance: float | None, seed: int) -> Estimate:
-    """Of the only arm of a `ProgramPosterior`."""
+def program_index(
+    posterior: Any, discount: float, tolerance: float | None, seed: int, future: Mapping[str, float]
+) -> Estimate:
+    """Of the only arm of a `ProgramPosterior`, whose rows will have the columns `future`."""
     rng, program = np.random.default_rng([seed, 1]), posterior.program
     generations = posterior.generations(0, rng)
 
@@ -27,7 +32,7 @@ def program_index(posterior: Any, discount: float, tolerance: float | None, seed
         position = np.hstack([part.position for part in parts])
         weights = np.concatenate([part.weights for part in parts])
         values = finite(values_at(program, position, None), weights)[0]
-        return _particles(program, position, weights, values, rng)
+        return _particles(program, position, weights, values, future, rng)
 
     return careful_index(draw, discount, tolerance, rng)
 
@@ -46,7 +51,7 @@ def program_scores(posterior: Any, tries: Floats, discount: float, cache: dict[s
         if version == known[VERSION]:
             continue
         rng = np.random.default_rng([arm, version])
-        particles = _particles(posterior.program, position, weights, values, rng)
+        particles = _particles(posterior.program, position, weights, values, {}, rng)
         mean, sd = mean_and_sd(particles)
         if not (
             abs(mean - known[MEAN]) < _LITTLE_SHIFT * sd
@@ -69,13 +74,20 @@ def _particles(
     position: Floats,
     weights: Floats,
     values: Floats,
+    future: Mapping[str, float],
     rng: np.random.Generator,
 ) -> Particles:
-    def log_likelihood(rewards: Floats) -> Floats:
-        lines = program.arguments.lines(np.zeros(len(rewards), int), {"reward": rewards})
-        return np.fmax(program.log_likelihood(position, lines), -np.inf).T  # NaN becomes -inf
+    def log_likelihood(rewards: Floats, at: Floats = position) -> Floats:
+        lines = program.arguments.lines(np.zeros(len(rewards), int), {**future, "reward": rewards})
+        return np.fmax(program.log_likelihood(at, lines), -np.inf).T  # NaN becomes -inf
+
+    def of_some(chosen: Ints, rewards: Floats) -> Floats:
+        return log_likelihood(rewards, subset(position, chosen))
 
     def simulate(chosen: Ints) -> Floats:
-        return draw_rewards(program, subset(position, chosen), [0], rng)[:, 0]
+        if not future:
+            with contextlib.suppress(ValueError):  # its sites cannot be simulated
+                return draw_rewards(program, subset(position, chosen), [0], rng)[:, 0]
+        return draw_by_quadrature(of_some, values, chosen, rng)
 
     return Particles(weights, values, log_likelihood, simulate)

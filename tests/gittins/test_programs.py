@@ -113,15 +113,50 @@ def exposed(reward, exposure):
         pyro.sample("reward", dist.Poisson(rate * exposure), obs=reward)
 
 
-def only_a_factor(reward):
-    loc = pyro.deterministic("value", pyro.sample("loc", dist.Normal(0.0, 1.0)))
-    with pyro.plate("rows", len(reward)):
-        pyro.factor("fit", -torch.abs(reward - loc))
+def by_factor(prior, log_likelihood):
+    def program(reward):
+        value = pyro.deterministic("value", pyro.sample("x", prior))
+        with pyro.plate("rows", len(reward)):
+            pyro.factor("fit", log_likelihood(value, reward))
+
+    return program
+
+
+no_factorial = by_factor(dist.Gamma(2.0, 1.0), lambda rate, y: y * torch.log(rate) - rate)
+
+
+@pytest.mark.parametrize(
+    ("program", "closed_form"),
+    [
+        (
+            by_factor(dist.Beta(1.0, 1.0), lambda p, y: y * p.log() + (1 - y) * (1 - p).log()),
+            bb.models.BetaBernoulli(),
+        ),
+        (
+            by_factor(dist.Normal(1000.0, 1.0), lambda loc, y: -((y - loc) ** 2) / 2),
+            bb.models.Normal(1000, 1, 1),
+        ),
+    ],
+)
+def test_a_factor_that_is_a_distribution_has_its_index(program, closed_form):
+    found = bb.gittins_index(program, discount=0.8, tolerance=0.06)
+    assert abs(found.value - bb.gittins_index(closed_form, discount=0.8).value) < found.error < 0.06
+
+
+def test_future_columns_decide_how_much_a_pull_teaches():
+    found = bb.gittins_index(exposed, [3], exposure=2, future={"exposure": 5}, discount=0.8)
+    # The count of five units of exposure is Poisson with a Gamma(4, 3 / 5) rate.
+    expected = bb.gittins_index(bb.models.GammaPoisson(4, 3 / 5), discount=0.8).value / 5
+    assert abs(found.value - expected) < found.error < 0.04
+    with pytest.raises(ValueError, match="no such column"):
+        bb.gittins_index(exposed, future={"exposure": 1, "exposur": 2}, discount=0.8)
+    with pytest.raises(ValueError, match="one trial"):
+        bb.gittins_index(bb.models.BetaBernoulli(), future={"trials": 9}, discount=0.8)
 
 
 @pytest.mark.parametrize(
     ("program", "message"),
-    [(joint, "needs independent arms"), (exposed, "'exposure'"), (only_a_factor, "simulated")],
+    [(joint, "needs independent arms"), (exposed, "'exposure'"), (no_factorial, "simulated")],
 )
 def test_models_without_an_index_are_refused_with_the_reason(program, message):
     with pytest.raises(ValueError, match=message):
