@@ -3,6 +3,7 @@
 import copy
 import io
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -67,8 +68,13 @@ class Bandit(Player):
         return self._encoder.labels()
 
     @property
+    def lock(self) -> AbstractContextManager[Any]:
+        """Within `with bandit.lock:` no other thread changes it, so several reads agree."""
+        return self._lock
+
+    @property
     def posterior(self) -> Posterior:
-        """The engine itself, for reading while no other thread uses the bandit."""
+        """The engine itself, for reading under `lock`."""
         return self._learner.posterior
 
     @property
@@ -94,6 +100,15 @@ class Bandit(Player):
         """The rows learnt from, with arms as indices, features encoded and weights as of now."""
         with self._lock:
             return self._learner.rows()
+
+    def log(self) -> "pd.DataFrame":
+        """The rows as they were given: arm, reward, the model's columns, weight, time, features."""
+        from bayesbandit.history_table import as_frame
+
+        with self._lock:
+            history, slots = self._learner.history, self._encoder.slots or ()
+            rows = history.as_rows(history.records())
+            return as_frame(rows, self._arms.names, slots, self.clock.in_steps)
 
     def summary(self, features: Any = None, *, level: float = 0.95) -> "pd.DataFrame":
         """By arm: its tries n; its value's mean, sd and interval; p_best and expected_loss."""

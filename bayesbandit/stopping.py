@@ -21,6 +21,7 @@ from scipy.special import ndtr
 
 from bayesbandit.models.arrays import Floats
 from bayesbandit.policies.situation import read_values
+from bayesbandit.text import figure
 from bayesbandit.values import listed, number
 
 if TYPE_CHECKING:
@@ -79,12 +80,18 @@ class Verdict:
         return f"Keep going: {listed(self.contenders, 5)} could each be the best."
 
     def __str__(self) -> str:
-        bounds = f"between {self.lower:.3g} and {self.upper:.3g}"
+        lead, lower, upper = (
+            figure(x, 3, self.upper - self.lower) for x in (self.lead, self.lower, self.upper)
+        )
+        bounds = f"between {lower} and {upper}"
         bounds = bounds if self.is_bounded else "with too few tries to bound that"
-        worst = f", and loses at most {self.worst_loss:.2g}" * (0 < self.worst_loss < math.inf)
+        loss = figure(self.expected_loss, 2)
+        worst = f", and loses at most {figure(self.worst_loss, 2)}" * (
+            0 < self.worst_loss < math.inf
+        )
         return (
-            f"{self.headline} {self.arm!r} leads {self.rival!r} by {self.lead:.3g} ({bounds}). "
-            f"Taking it now has an expected loss of {self.expected_loss:.2g} a decision{worst}."
+            f"{self.headline} {self.arm!r} leads {self.rival!r} by {lead} ({bounds}). "
+            f"Taking it now has an expected loss of {loss} a decision{worst}."
         )
 
 

@@ -1,5 +1,6 @@
 """Users' names as text that stays text, on a terminal, in a plot or in a spreadsheet."""
 
+import math
 import re
 import unicodedata
 from typing import Any
@@ -14,6 +15,14 @@ def printable(name: Any) -> str:
         char if char.isprintable() or unicodedata.category(char) == "Zs" else repr(char)[1:-1]
         for char in str(name)
     )
+
+
+def figure(value: float, digits: int, spread: float = math.inf) -> str:
+    """To so many digits, or more if a `spread` needs them; 1,200 and not 1.2e+03."""
+    if 0 < spread < abs(value) < math.inf:
+        digits = min(max(digits, math.ceil(math.log10(abs(value) / spread)) + 2), 15)
+    text = f"{value:.{digits}g}"
+    return f"{value:,.0f}" if "e+" in text and abs(value) < 1e15 else text
 
 
 def as_cell(name: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def number(value: Any, name: str) -> float:
 
 def numbers(values: Any, name: str, count: int | None = None) -> Floats:
     """A column. If it must have `count` rows, a single value stands for all of them."""
+    if isinstance(values, (Mapping, Set)):  # it would be read as its keys, or in any order
+        raise ValueError(f"{name} must be given as a list, not as a {type(values).__name__}")
     array = as_array(values)
     if array.ndim == 0 and count is not None:
         return np.full(count, number(values, name))

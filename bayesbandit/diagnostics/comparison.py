@@ -5,6 +5,7 @@ scores predictions of a further row, and costs draws x distinct rows.
 """
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,15 @@ def compare_models(bandits: Mapping[Any, Bandit], *, seed: Any = 0) -> pd.DataFr
     """
     if not isinstance(bandits, Mapping) or len(bandits) < 2:
         raise ValueError('give two or more bandits by name, as in {"normal": a, "revenue": b}')
+    if others := [name for name, bandit in bandits.items() if not isinstance(bandit, Bandit)]:
+        raise ValueError(f"{others[0]!r} is no Bandit: give each model to one, with the same rows")
+    with ExitStack() as held:
+        for bandit in sorted(bandits.values(), key=id):  # one order, or two callers could deadlock
+            held.enter_context(bandit.lock)
+        return _compare(bandits, seed)
+
+
+def _compare(bandits: Mapping[Any, Bandit], seed: Any) -> pd.DataFrame:
     fits = {name: Fit(bandit, DRAWS, 1, None, seed) for name, bandit in bandits.items()}
     first = next(iter(fits.values()))
     for name, fit in fits.items():

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from bayesbandit.text import figure
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -21,9 +23,15 @@ class Estimate:
     def ok(self) -> bool:
         return self.declined is None
 
+    def figures(self) -> list[str]:
+        """The value and the ends of its interval, with enough digits to tell them apart."""
+        value, lower, upper = (x or 0.0 for x in (self.value, self.lower, self.upper))
+        return [figure(x, 4, upper - lower) for x in (value, lower, upper)]
+
     def __str__(self) -> str:
         size = f"effective sample size {self.effective_size:,.0f} of {self.rows:,} rows"
         if self.declined:
             return f"{self.method}: no estimate ({size}): {self.declined}"
-        interval = f"{100 * self.level:g}% interval {self.lower:.4g} to {self.upper:.4g}"
-        return f"{self.method}: {self.value:.4g} ({interval}; {size})"
+        value, lower, upper = self.figures()
+        interval = f"{100 * self.level:g}% interval {lower} to {upper}"
+        return f"{self.method}: {value} ({interval}; {size})"

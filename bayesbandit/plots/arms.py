@@ -1,5 +1,6 @@
 """A bandit's arms: where they stand, and how they got there."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,12 @@ def plot_posteriors(bandit: Bandit, ax: Axes | None = None, *, features: Any = N
 def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None) -> Axes:
     """Each arm's chance of being the best, as the rows came in. Where it peaks is no time to
     stop: see `Bandit.should_stop`."""
-    rows, context, rng = _rows(bandit), bandit.context(features), np.random.default_rng(0)
-    leaders, ends = _leaders(_values(bandit, features, _DRAWS)), _ends(len(rows), 1)
-    posterior = make_posterior(bandit.model, len(bandit.arms), bandit.arm_features)
-    clock, chances, then = bandit.clock, [], rows.time[0]
+    with bandit.lock:
+        rows, context, clock = _rows(bandit), bandit.context(features), copy.copy(bandit.clock)
+        arms, arm_features = bandit.arms, bandit.arm_features
+        leaders = _leaders(_values(bandit, features, _DRAWS))
+    posterior = make_posterior(bandit.model, len(arms), arm_features)
+    ends, rng, chances, then = _ends(len(rows), 1), np.random.default_rng(0), [], rows.time[0]
     for part in map(rows.__getitem__, np.split(np.arange(len(rows)), ends[:-1])):
         # Under drift the weights are as of now, and each moment needs its own.
         before, then = then, max(then, part.time.max())
@@ -62,7 +65,7 @@ def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None)
         posterior.update(Rows(part.arm, part.columns, weight, part.time))
         draws = read_values(posterior, _DRAWS, context, rng)
         chances.append(inclusion(draws, np.full(_DRAWS, 1 / _DRAWS), 1))
-    names, curves, colours = _series(bandit, np.array(chances), leaders)
+    names, curves, colours = _series(arms, np.array(chances), leaders)
     ax = axes(ax)
     lines = [
         ax.plot(ends, y, color=c, lw=2, clip_on=False)[0]
@@ -73,13 +76,14 @@ def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None)
 
 def plot_allocation(bandit: Bandit, ax: Axes | None = None) -> Axes:
     """Each arm's share of the tries, in stretches of the rows; of many, the most tried."""
-    rows, n_arms = _rows(bandit), len(bandit.arms)
-    leaders, ends = np.sort(np.argsort(-bandit.tries)[: len(_COLOURS)]), _ends(len(rows), 20)
+    with bandit.lock:
+        rows, arms, most_tried = _rows(bandit), bandit.arms, np.argsort(-bandit.tries)
+    leaders, ends, n_arms = np.sort(most_tried[: len(_COLOURS)]), _ends(len(rows), 20), len(arms)
     tries = rows.weight * rows.columns.get("trials", 1.0)
     stretch = np.searchsorted(ends, np.arange(len(rows)), side="right")
     totals = np.bincount(stretch * n_arms + rows.arm, tries, len(ends) * n_arms).reshape(-1, n_arms)
     shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
-    names, curves, colours = _series(bandit, np.vstack([shares[:1], shares]), leaders)
+    names, curves, colours = _series(arms, np.vstack([shares[:1], shares]), leaders)
     ax = axes(ax)
     areas = ax.stackplot([0, *ends], curves, colors=colours, step="pre", alpha=0.8, lw=0)
     return _finish(ax, areas, names, len(rows), "share of the tries")
@@ -112,9 +116,9 @@ def _ends(count: int, shortest: int) -> Ints:
     return np.arange(1, points + 1) * count // points
 
 
-def _series(bandit: Bandit, shares: Floats, leaders: Ints) -> tuple[list[Any], Floats, list[str]]:
+def _series(arms: list[Any], shares: Floats, leaders: Ints) -> tuple[list[Any], Floats, list[str]]:
     """Names, curves and colours of the leaders, and of all the other arms together."""
-    arms, curves = bandit.arms, shares[:, leaders].T
+    curves = shares[:, leaders].T
     names, colours = [arms[arm] for arm in leaders], list(_COLOURS[: len(leaders)])
     if not (others := len(arms) - len(leaders)):
         return names, curves, colours
