@@ -31,31 +31,22 @@ class Analysis:
     diagnosis: Diagnosis | None
 
 
+@options.reads_a_log
 def analyze(
-    log: options.Source,
-    arm: options.Arm = "arm",
-    reward: options.Reward = "reward",
+    source: options.LogOptions,
     trials: Annotated[str | None, Option(help="The column of trials, if rewards are sums.")] = None,
     model: Annotated[str | None, Option(help=f"{MODEL_HELP} By default, one that suits.")] = None,
-    column: options.Columns = None,
-    feature: options.Features = None,
     tolerance: Annotated[float, Option(min=0, help="A difference too small to matter.")] = 0.0,
     diagnose: Annotated[bool, Option("--diagnose", help="Check the model too.")] = False,
     report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
     csv: Annotated[Path | None, Option(help="Write the table here.")] = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
     seed: Annotated[int, Option(min=0, help="For the posterior's draws.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """Summarise each arm's posterior from a log, and say whether to stop."""
-    _check_outputs(log, report, csv)
-    renamed = options.pairs(column) | ({} if trials is None else {"trials": trials})
-    reading: dict[str, Any] = {"decimal": decimal, "encoding": encoding, "sheet": sheet}
+    _check_outputs(source.log, report, csv)
     program, reason = None if model is None else find_model(model), None
-    rows = options.read_rows(log, arm, reward, program, renamed, feature or (), missing, **reading)
+    rows = source.read(program, trials=trials)
     if model is None:
         model, reason = rows.suggested_model()
     bandit = Bandit(rows.labels.categories, program or find_model(model), seed=seed)
@@ -75,15 +66,15 @@ def analyze(
     if report:
         from bayesbandit.report import write_report
 
-        source = rows.log.name if "://" in log else Path(log).name
-        facts = {"Log": source, "Model": f"{model} ({reason})" if reason else model}
+        name = rows.log.name if "://" in source.log else Path(source.log).name
+        facts = {"Log": name, "Model": f"{model} ({reason})" if reason else model}
         facts |= {"Awaiting rewards": f"{rows.log.unanswered:,}"} if rows.log.unanswered else {}
         write_report(
             bandit,
             report,
             tolerance=tolerance,
             features=context,
-            title=f"{reward} by {arm}",
+            title=f"{source.reward} by {source.arm}",
             facts=facts,
             diagnosis=diagnosis,
         )

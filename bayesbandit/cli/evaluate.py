@@ -11,6 +11,7 @@ from bayesbandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
 from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.simulate import POLICIES, find_policy
+from bayesbandit.text import figure
 from bayesbandit.values import listed
 
 DECLINED = 3
@@ -20,10 +21,9 @@ _REPLAY_HELP = f"Or a policy that learns: {', '.join(POLICIES)}; with settings a
 _METHOD_HELP = "ips, snips or dr. Repeatable; by default all of them."
 
 
+@options.reads_a_log
 def evaluate(
-    log: options.Source,
-    arm: options.Arm = "arm",
-    reward: options.Reward = "reward",
+    source: options.LogOptions,
     propensity: Annotated[
         str, Option(help="The column of the logged arms' chances, or one for all, such as 1/3.")
     ] = "propensity",
@@ -32,13 +32,7 @@ def evaluate(
     replay: Annotated[str | None, Option(help=_REPLAY_HELP)] = None,
     method: Annotated[list[str] | None, Option(help=_METHOD_HELP)] = None,
     model: Annotated[str | None, Option(help=f"For dr and --replay. {MODEL_HELP}")] = None,
-    column: options.Columns = None,
-    feature: options.Features = None,
     level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    sheet: options.Sheet = None,
     seed: Annotated[int, Option(min=0, help="For dr and --replay.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
@@ -48,11 +42,7 @@ def evaluate(
             "give only one of --policy, --policy-column and --replay (with no --method)"
         )
     program, constant = None if model is None else find_model(model), _fraction(propensity)
-    further = [propensity] * (constant is None) + [policy_column or arm]
-    reading = {"decimal": decimal, "encoding": encoding, "sheet": sheet}
-    rows = options.read_rows(
-        log, arm, reward, program, options.pairs(column), feature or (), missing, further, **reading
-    )
+    rows = source.read(program, [propensity] * (constant is None) + [policy_column or source.arm])
     chances = rows.log.numbers(propensity) if constant is None else constant
     given = rows.labels, rows.rewards, chances, rows.features
     if program is None and (replay or rows.values):
@@ -117,11 +107,11 @@ def _as_text(facts: dict[str, Any], sizes: list[str], estimates: list[offline.Es
     lines = [
         f"Policy: {facts['policy']}",
         *sizes,
-        f"Mean reward in the log: {facts['logged_mean']:.4g}",
+        f"Mean reward in the log: {figure(facts['logged_mean'], 4)}",
     ]
     lines += [f"Effective sample size: {first.effective_size:,.0f}", ""]
     if not first.ok:
         return "\n".join([*lines, f"No estimate: {first.declined}"])
     lines.append(f"{'method':8}{'reward':>11}   {100 * first.level:g}% interval")
-    table = [f"{e.method:8}{e.value:11.4g}   {e.lower:.4g} to {e.upper:.4g}" for e in estimates]
+    table = ["{:8}{:>11}   {} to {}".format(e.method, *e.figures()) for e in estimates]
     return "\n".join([*lines, *table])

@@ -1,6 +1,8 @@
 """What the commands that read a log share: their options, and the rows that those pick."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,17 +13,6 @@ from bayesbandit.cli.model_names import columns_of, suggest_model
 from bayesbandit.logs import Log, read_log
 from bayesbandit.models.arrays import Floats
 
-Source = Annotated[str, Argument(help="CSV, TSV, JSON Lines, Parquet, xlsx; an experiment's URL.")]
-Arm = Annotated[str, Option(help="The column that names the arm.")]
-Reward = Annotated[str, Option(help="The column of rewards.")]
-Columns = Annotated[
-    list[str] | None, Option(help="NAME=COLUMN, for a model's column under another name.")
-]
-Features = Annotated[list[str] | None, Option(help="A column of context. Repeatable.")]
-Missing = Annotated[float | None, Option(help="The reward where its cell is empty.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, if it is unclear.")]
-Encoding = Annotated[str, Option(help="Of a text file.")]
-Sheet = Annotated[str | None, Option(help="Of a workbook, if several fit.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _USUAL = {"trials": 1.0, "censored": 0.0}
@@ -44,38 +35,67 @@ class LogRows:
         return suggest_model(self.labels.codes, self.rewards, has_trials, has_features)
 
 
-def read_rows(
-    source: Any,
-    arm: str,
-    reward: str,
-    model: Callable[..., Any] | None,
-    renamed: Mapping[str, str],
-    features: Sequence[str],
-    missing: float | None,
-    further: Sequence[str] = (),
-    **reading: Any,
-) -> LogRows:
-    """`further` columns are left in the log, for the caller. `reading` goes to `read_log`."""
-    needed, optional = ([], list(_USUAL)) if model is None else columns_of(model)
-    columns = {**{name: name for name in needed}, **renamed}
-    log = read_log(
-        source, [arm, reward, *columns.values(), *features, *further], optional, **reading
-    )
-    if model is None:
-        # In an experiment's own log these columns surely mean what the built-in models take.
-        recorded = [name for name in optional if name in log and "reward_status" in log]
-        optional = [name for name in recorded if (log.numbers(name) != _USUAL[name]).any()]
-        if "censored" in optional:
-            raise ValueError("some rewards are censored: give a --model that takes that column")
-    columns = {**{name: name for name in optional if name in log}, **columns}
-    labels, rewards = log.labels(arm), log.numbers(reward, missing)
-    values = {name: log.numbers(column) for name, column in columns.items()}
-    return LogRows(
-        log, labels, rewards, log.features(features) if features else None, columns, values
-    )
+@dataclass(frozen=True)
+class LogOptions:
+    log: Annotated[str, Argument(help="CSV, TSV, JSON Lines, Parquet, xlsx; an experiment's URL.")]
+    arm: Annotated[str, Option(help="The column that names the arm.")] = "arm"
+    reward: Annotated[str, Option(help="The column of rewards.")] = "reward"
+    column: Annotated[
+        list[str] | None, Option(help="NAME=COLUMN, for a model's column under another name.")
+    ] = None
+    feature: Annotated[list[str] | None, Option(help="A column of context. Repeatable.")] = None
+    missing: Annotated[float | None, Option(help="The reward where its cell is empty.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, if it is unclear.")] = None
+    encoding: Annotated[str, Option(help="Of a text file.")] = "utf-8-sig"
+    sheet: Annotated[str | None, Option(help="Of a workbook, if several fit.")] = None
+
+    def read(
+        self,
+        model: Callable[..., Any] | None,
+        further: Sequence[str] = (),
+        trials: str | None = None,
+    ) -> LogRows:
+        """`further` columns are left in the log, for the caller."""
+        needed, optional = ([], list(_USUAL)) if model is None else columns_of(model)
+        columns = {name: name for name in needed} | _pairs(self.column)
+        columns |= {} if trials is None else {"trials": trials}
+        wanted = [self.arm, self.reward, *columns.values(), *(self.feature or ()), *further]
+        log = read_log(
+            self.log,
+            wanted,
+            optional,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            sheet=self.sheet,
+        )
+        if model is None:
+            # In an experiment's own log these columns surely mean what the built-in models take.
+            recorded = [name for name in optional if name in log and "reward_status" in log]
+            optional = [name for name in recorded if (log.numbers(name) != _USUAL[name]).any()]
+            if "censored" in optional:
+                raise ValueError("some rewards are censored: give a --model that takes that column")
+        columns = {name: name for name in optional if name in log} | columns
+        labels, rewards = log.labels(self.arm), log.numbers(self.reward, self.missing)
+        values = {name: log.numbers(column) for name, column in columns.items()}
+        features = log.features(self.feature) if self.feature else None
+        return LogRows(log, labels, rewards, features, columns, values)
 
 
-def pairs(texts: Sequence[str] | None) -> dict[str, str]:
+def reads_a_log(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of `LogOptions` as options, in place of the command's first argument."""
+    shared = inspect.signature(LogOptions).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        source = LogOptions(**{name: given.pop(name) for name in shared})
+        command(source, **given)
+
+    run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    return run
+
+
+def _pairs(texts: Sequence[str] | None) -> dict[str, str]:
     """From NAME=COLUMN, or NAME where the two are the same."""
     parts = (text.partition("=") for text in texts or ())
     return {name.strip(): column if equals else name for name, equals, column in parts}
