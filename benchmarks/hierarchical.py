@@ -31,9 +31,12 @@ def fit(clicks, trials, seed):
 fit(np.ones(300), np.full(300, 50), seed=0)  # loads the compiled kernels
 log = pd.read_csv(sys.argv[1]).head(1000)
 print("Upworthy:", fit(log["clicks"], log["impressions"], seed=0)[1])
-for seed, (spread, share) in enumerate([(0.7, 1.0), (0.3, 0.05)]):
-    rng, trials = np.random.default_rng(seed), np.ceil(share * log["impressions"]).astype(int)
-    rates = expit(-4.2 + spread * rng.normal(size=len(log)))
-    summary, times = fit(rng.binomial(trials, rates), trials, seed)
-    covered = np.mean((summary["lower"] <= rates) & (rates <= summary["upper"]))
-    print(f"simulated, spread {spread}, {share:.0%} of the traffic: {covered:.1%} covered; {times}")
+for spread, share, seeds in [(0.7, 1.0, 2), (0.3, 0.05, 6)]:
+    trials, covered = np.ceil(share * log["impressions"]).astype(int), []
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        rates = expit(-4.2 + spread * rng.normal(size=len(log)))
+        summary, times = fit(rng.binomial(trials, rates), trials, seed)
+        covered.append(np.mean((summary["lower"] <= rates) & (rates <= summary["upper"])))
+    each = ", ".join(f"{x:.1%}" for x in covered)
+    print(f"spread {spread}, {share:.0%} of the traffic: {np.mean(covered):.1%} ({each}); {times}")
