@@ -8,6 +8,7 @@ from bayesbandit.inference.pomdp.belief import Belief
 from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.inference.pomdp.filters import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.simulators import Model, simulator
+from bayesbandit.inference.pomdp.table_simulator import TableSimulator
 from bayesbandit.inference.pomdp.tabulation import tabulate
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
@@ -56,9 +57,10 @@ class _Episodes(gymnasium.Env[Any, Any]):
     @property
     def state(self) -> Any:
         """The hidden state, for inspection: its name, or the programs' value as plain Python."""
-        if isinstance(self.model, TabularPOMDP):
-            return self.model.states[self._states[0]]
-        return simulator(self.model).layout.label(self._states[0])
+        world: Any = self._world
+        if isinstance(world, TableSimulator):
+            return world.table.states[self._states[0]]
+        return world.layout.label(self._states[0])
 
     def _start(self) -> Any:
         raise NotImplementedError
@@ -152,6 +154,8 @@ class BeliefEnv(_Episodes):
             self.observation_space = spaces.Box(-_LARGE, _LARGE, self._summary().shape, np.float64)
         else:
             self.observation_space = spaces.Box(0.0, 1.0, (self._table.n_states,), np.float64)
+            if exact_filter(model).programs is None:  # the table has the observations too
+                self._world = simulator(self._table)
 
     def _start(self) -> Any:
         seed = int(self.np_random.integers(2**63))

@@ -41,14 +41,20 @@ class ReturnEstimate:
 def run_episode(
     solution: Solution, model: Any = None, steps: int | None = None, seed: Any = None
 ) -> list[tuple[Any, Any, float]]:
-    """One episode, as (action, observation, reward) for each step. See `evaluate`."""
+    """One episode, as (action, observation, reward) for each step. See `evaluate`.
+
+    The step into a terminal state has the observation None, which is how `learn` knows an end.
+    """
     rollout = solution.rollout(model)
     world = rollout.simulator
+    turns = rollout.turns(1, _steps(solution, world.discount, steps), np.random.default_rng(seed))
     return [
-        (world.actions[action], world.observation_value(seen[0], action), float(rewards[0]))
-        for _, _, action, seen, rewards in rollout.turns(
-            1, _steps(solution, world.discount, steps), np.random.default_rng(seed)
+        (
+            world.actions[action],
+            None if done[0] else world.observation_value(seen[0], action),
+            float(rewards[0]),
         )
+        for _, _, action, seen, rewards, done in turns
     ]
 
 

@@ -28,6 +28,7 @@ class Turn(NamedTuple):
     action: int
     observations: Any
     rewards: Floats
+    done: Bools
 
 
 class Rollout:
@@ -62,7 +63,9 @@ class Rollout:
                     self._world_actions[choice],
                 )
                 result = self.simulator.step(states[which], action, rng)
-                yield Turn(step, episodes[which], action, result.observations, result.rewards)
+                yield Turn(
+                    step, episodes[which], action, result.observations, result.rewards, result.done
+                )
                 states[which] = result.states
                 going[which] = goes = ~result.done if idle is None else ~idle[result.states]
                 heard[which[goes]] = self._as_heard(result.observations[goes], action)

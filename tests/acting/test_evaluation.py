@@ -103,3 +103,10 @@ def test_bad_requests_name_their_cause(solution):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_an_episode_ends_with_no_observation_on_a_table_as_on_programs():
+    model = bb.models.RockSample(2, 1)
+    solution = bb.solve(model, precision=0.01)
+    for episode in solution.run(seed=0), solution.run(model, seed=0):
+        assert [seen is None for _, seen, _ in episode] == [False] * (len(episode) - 1) + [True]

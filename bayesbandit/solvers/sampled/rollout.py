@@ -87,7 +87,9 @@ class SampledRollout:
             for action in np.flatnonzero(np.bincount(choices)).tolist():
                 which = np.flatnonzero(choices == action)
                 moved = self.simulator.step_live(states[which], action, rng)
-                yield Turn(step, episodes[which], action, moved.observations, moved.rewards)
+                yield Turn(
+                    step, episodes[which], action, moved.observations, moved.rewards, moved.done
+                )
                 states[which], going[which] = moved.states, ~moved.done
                 if len(on := which[~moved.done]):
                     memory[on] = self.agent.observe(
