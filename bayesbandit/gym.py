@@ -154,7 +154,9 @@ class BeliefEnv(_Episodes):
             self.observation_space = spaces.Box(-_LARGE, _LARGE, self._summary().shape, np.float64)
         else:
             self.observation_space = spaces.Box(0.0, 1.0, (self._table.n_states,), np.float64)
-            if exact_filter(model).programs is None:  # the table has the observations too
+            if not isinstance(
+                exact_filter(model),
+            ):  # the table has the observations too
                 self._world = simulator(self._table)
 
     def _start(self) -> Any:
