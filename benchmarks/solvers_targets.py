@@ -15,13 +15,16 @@ import tempfile
 import time
 import timeit
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import bayesbandit as bb
+from bayesbandit.models.arrays import Floats
 
 # The best lower and upper bounds after an hour in Krale et al. (AAMAS 2025).
 PUBLISHED = {"hallway": (1.000, 1.149), "hallway2": (0.361, 0.848), "tiger-grid": (2.287, 2.461)}
+SEEDS = range(5)
 LARGE = ("RockSample_7_8.pomdpx", "RockSample_11_11.pomdpx", "TagAvoid.pomdp", "hallway2.pomdp")
 
 
@@ -42,18 +45,21 @@ def gaps(folder: Path) -> None:
         row(name, f"{upper - lower:.3f}", *bounds, f"{ours.seconds:.1f}", len(ours.stages[0]))
 
 
+def history_of(model: bb.TabularPOMDP, **options: Any) -> Floats:
+    return bb.solve(copy.copy(model), **options).history  # a model caches part of the set-up
+
+
 def threads(folder: Path) -> None:
-    """The time to the gap that one thread has after 8 s, as the mean over three other seeds."""
+    """The median time, over seeds, to the gap that one thread reaches in 5 s with each of them."""
     header("File", "Gap", "One thread, s", "Two threads, s", "Ratio")
     for name in LARGE:
         model = bb.read_pomdp(folder / name)
-        gap = bb.solve(copy.copy(model), time_limit=8, seed=9).gap
+        singles = [history_of(model, time_limit=5, seed=seed) for seed in SEEDS]
+        gap = max(history[-1, 2] - history[-1, 1] for history in singles)
+        doubles = [history_of(model, precision=gap, threads=2, seed=seed) for seed in SEEDS]
         one, two = (
-            statistics.mean(
-                bb.solve(copy.copy(model), precision=gap, threads=count, seed=seed).seconds
-                for seed in range(3)
-            )
-            for count in (1, 2)
+            statistics.median(h[h[:, 2] - h[:, 1] <= gap, 0].min(initial=np.inf) for h in runs)
+            for runs in (singles, doubles)
         )
         row(name, f"{gap:.4g}", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}")
 

@@ -15,7 +15,6 @@ from bayesbandit.models.arrays import Floats
 GiveUp = Callable[[], bool]
 Sweep = Callable[[], tuple[float, float]]
 
-_PLAIN_SWEEPS = 24  # most problems need no more, and mixing copies the values
 _SWEEPS_PER_MIX = 4
 _MEMORY = 4
 _MAX_MIXED = 2_000_000  # values; mixing keeps a dozen copies
@@ -23,12 +22,18 @@ _MAX_SWEEPS = 20_000
 
 
 def iterate(
-    sweep: Sweep, values: Floats, discount: float, tolerance: float, give_up: GiveUp
+    sweep: Sweep,
+    values: Floats,
+    discount: float,
+    tolerance: float,
+    give_up: GiveUp,
+    plain: int = 24,
 ) -> tuple[float, float]:
     """Sweep until both margins are within `tolerance`, or `give_up()` says so.
 
     `sweep` updates `values` in place and returns the largest fall and the largest rise. The result
     is what to subtract from `values` for a lower bound, and what to add for an upper one.
+    Mixing, which copies the values, starts after `plain` sweeps.
     """
     horizon, flat = discount / (1 - discount), values.reshape(-1)
     mixer, count = None, 0
@@ -38,7 +43,7 @@ def iterate(
         change, margins = max(fall, rise), (fall * horizon, rise * horizon)
         if change * horizon <= tolerance or count == _MAX_SWEEPS or give_up():
             return margins
-        if count >= _PLAIN_SWEEPS and count % _SWEEPS_PER_MIX == 0:
+        if count >= plain and count % _SWEEPS_PER_MIX == 0:
             if change <= 1e-14 * max(flat.max(), -flat.min()):
                 return margins
             if mixer:

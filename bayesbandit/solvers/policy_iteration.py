@@ -17,6 +17,7 @@ from bayesbandit.solvers.pruning import prune, search_also
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker
 
+_PLAIN_SWEEPS = 8  # a linear system gains from mixing early
 _TOLERANCE = 0.02  # of the gap
 
 
@@ -56,6 +57,7 @@ def evaluate_copies(search: Search, copies: Ints, tolerance: float, give_up: Giv
         search.model.discount,
         tolerance,
         give_up,
+        _PLAIN_SWEEPS,
     )
     np.fmax(values - margin, search.dynamics.floor, out=values)
 
