@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
+from bayesbandit.inference.progress import Report, progress_bar
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Report = Callable[[float], None]
-"""Told what share of a task is done."""
 
 
 def spread(
@@ -21,13 +21,14 @@ def spread(
     progress: bool | None = None,
     title: str = "running",
 ) -> list[Result]:
-    """`work(task, report)` for every task, in order. A task must carry all its randomness.
+    """`work(task, report)` for every task, in order. A task must carry all its randomness, and
+    may `report` the share of it that is done.
 
     `jobs` is a number of processes (-1 for all cores) or a `distributed.Client`. None runs here,
     unless a `joblib.parallel_config` says otherwise. The bar shows on a terminal by default.
     """
     results: list[Result] = []
-    with _backend(jobs) as count, _bar(title, len(tasks), progress) as show:
+    with _backend(jobs) as count, progress_bar(title, len(tasks), progress) as show:
         if count == 1:
             with threadpool_limits(1):
                 for task in tasks:
@@ -60,18 +61,3 @@ def _backend(jobs: Any) -> Iterator[int]:
         raise ValueError(
             f"jobs must be a number of processes, -1 for all, or a Dask client, not {jobs!r}"
         )
-
-
-@contextlib.contextmanager
-def _bar(title: str, total: int, wanted: bool | None) -> Iterator[Report]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    shown = console.is_terminal if wanted is None else wanted
-    if not shown:
-        yield lambda _: None
-        return
-    with Progress(console=console, transient=wanted is None) as bar:
-        line = bar.add_task(title, total=total)
-        yield lambda done: bar.update(line, completed=done)

@@ -17,6 +17,7 @@ import numpy as np
 from bayesbandit.gittins.accuracy import horizon
 from bayesbandit.gittins.calibration import Gains
 from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.models.arrays import Floats, Ints
 
 
@@ -73,8 +74,10 @@ def count_gains(
         passes = zip(least, seen[starts], trials[starts], rarest, levels, strict=True)
 
         found, ends = np.empty((len(states), 2)), [*starts[1:].tolist(), len(states)]
-        for own, settings in zip(map(slice, starts.tolist(), ends), passes, strict=True):
-            family.backward(Pass(discount, *settings), counts[own], depths[own], found[own])
+        with progress_bar(f"narrowing {len(states):,} indices", len(states)) as report:
+            for own, settings in zip(map(slice, starts.tolist(), ends), passes, strict=True):
+                family.backward(Pass(discount, *settings), counts[own], depths[own], found[own])
+                report(own.stop)
         found[order] = found.copy()
         return found[:, 0], found[:, 1]
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesbandit.bandit import Bandit
 from bayesbandit.features import as_contexts
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.offline.estimate import Estimate
 from bayesbandit.offline.estimators import bounded_mean
 from bayesbandit.offline.logged import Logged, check_level
@@ -47,16 +48,18 @@ def replay(
     learner.reseed(rng.integers(2**63))
     offered = np.flatnonzero(rng.random(len(log)) * log.propensity <= floor)
     wanted, weights = np.zeros(len(log.arms.names)), np.zeros(len(log))
-    for row, arm in zip(offered.tolist(), log.arm[offered].tolist(), strict=True):
-        try:
-            decision = learner.choose(contexts[row])
-            wanted[choice := log.arms.indices[decision.arm]] += 1 / len(offered)
-            if choice == arm:
-                own = {name: column[row] for name, column in log.columns.items()}
-                learner.update(decision, float(log.reward[row]), **own)
-                weights[row] = 1 / floor
-        except ValueError as error:
-            raise ValueError(f"in row {row}: {error}") from error
+    with progress_bar("replaying", len(log)) as report:
+        for row, arm in zip(offered.tolist(), log.arm[offered].tolist(), strict=True):
+            report(row)
+            try:
+                decision = learner.choose(contexts[row])
+                wanted[choice := log.arms.indices[decision.arm]] += 1 / len(offered)
+                if choice == arm:
+                    own = {name: column[row] for name, column in log.columns.items()}
+                    learner.update(decision, float(log.reward[row]), **own)
+                    weights[row] = 1 / floor
+            except ValueError as error:
+                raise ValueError(f"in row {row}: {error}") from error
     earned = log.reward[weights > 0]
     estimate = partial(Estimate, "replay", len(log), float(len(earned)), level)
     if objection := log.objection(weights, wanted):

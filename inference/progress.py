@@ -1,0 +1,46 @@
+"""A progress bar on standard error, for work that turns out to be long."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Report = Callable[[float], None]
+"""Told how much of some work is done."""
+
+DELAY = 1.0
+"""Seconds. Quicker work neither flashes a bar nor imports rich."""
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, total: float, wanted: bool | None = None) -> Iterator[Report]:
+    """By default the bar shows only on a terminal, after `DELAY`, and is wiped at the end."""
+    due = time.monotonic() + DELAY
+    bar: Any = None
+
+    def report(done: float) -> None:
+        nonlocal bar
+        if bar is None and (wanted or (time.monotonic() >= due and _on_terminal())):
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(
+                console=Console(stderr=True), transient=not wanted, redirect_stdout=False
+            )
+            bar.add_task(title, total=total)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        if wanted:
+            report(0)
+        yield (lambda _: None) if wanted is False else report
+    finally:
+        if bar is not None:
+            bar.stop()
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
