@@ -47,33 +47,42 @@ class FiniteArm:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Stratified particles, ascending, and their importance weights."""
-        emphasis = _emphasis(self.values)
-        chosen = resample(self.weights * emphasis, count, rng)
-        weights = 1 / emphasis[chosen]
-        return chosen, weights / weights.sum()
+        return _stratified(self.weights, self.values, count, rng)
 
     def thinned(self, count: int, rng: np.random.Generator) -> Self:
         """At most `count` particles, with the same mean."""
         if len(self.weights) <= count:
             return self
-        chosen, weights = self.draw(count, rng)
-        chosen, starts = np.unique(chosen, return_index=True)
-        weights, values = np.add.reduceat(weights, starts), self.values[chosen]
+        chosen, weights = _merged(*self.draw(count, rng))
+        values = self.values[chosen]
         return type(self)(weights, values - weights @ values, self.chances[chosen])
 
 
 def mean_and_sd(particles: Particles) -> tuple[float, float]:
-    alive = particles.weights > 0
-    weights, values = particles.weights[alive] / particles.weights.sum(), particles.values[alive]
+    return _moments(particles.weights, particles.values)
+
+
+def _moments(weights: Floats, values: Floats) -> tuple[float, float]:
+    alive = weights > 0
+    weights, values = weights[alive] / weights.sum(), values[alive]
     mean = values[0] + weights @ (values - values[0])
     return float(mean), float(np.sqrt(weights @ (values - mean) ** 2))
+
+
+def representatives(
+    weights: Floats, values: Floats, count: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """At most `count` of the particles, and weights that keep the upper tail of them all."""
+    order, weights, values = _ranked(weights, values)
+    chosen, weights = _merged(*_stratified(weights, values, count, rng))
+    return order[chosen], weights
 
 
 def find_outcomes(
     particles: Particles, draws: int, cells: int, rng: np.random.Generator
 ) -> Outcomes:
     """Up to about `cells`, from `draws` simulated rewards. The values must not all be equal."""
-    order, weights, values = _ranked(particles)
+    order, weights, values = _ranked(particles.weights, particles.values)
     proposal = weights * _emphasis(values)
     simulated = particles.simulate(order[resample(proposal, draws, rng)])
     rewards, counts = np.unique(simulated, return_counts=True)
@@ -90,7 +99,7 @@ def find_outcomes(
 @np.errstate(invalid="ignore", over="ignore")
 def discretise(particles: Particles, outcomes: Outcomes) -> tuple[FiniteArm, float]:
     """The arm, and the misfit: how far from 1 a particle's chances summed, on average."""
-    order, weights, values = _ranked(particles)
+    order, weights, values = _ranked(particles.weights, particles.values)
     logs = particles.log_likelihood(outcomes.rewards)[order] + outcomes.log_widths
     peaks = logs.max(axis=1)
     chances = np.nan_to_num(np.exp(logs - peaks[:, None]))
@@ -107,13 +116,27 @@ def discretise(particles: Particles, outcomes: Outcomes) -> tuple[FiniteArm, flo
     return FiniteArm(weights, values, chances / chances.sum(axis=1, keepdims=True)), misfit
 
 
-def _ranked(particles: Particles) -> tuple[Ints, Floats, Floats]:
+def _ranked(weights: Floats, values: Floats) -> tuple[Ints, Floats, Floats]:
     """The particles that have weight, by ascending value; their weights and standardised values."""
-    mean, sd = mean_and_sd(particles)
-    alive = np.flatnonzero(particles.weights > 0)
-    order = alive[np.argsort(particles.values[alive])]
-    weights = particles.weights[order] / particles.weights.sum()
-    return order, weights, (particles.values[order] - mean) / sd
+    (mean, sd), weights = _moments(weights, values), weights / weights.sum()
+    alive = np.flatnonzero(weights > 0)
+    order = alive[np.argsort(values[alive])]
+    return order, weights[order], (values[order] - mean) / (sd or 1.0)
+
+
+def _stratified(
+    weights: Floats, values: Floats, count: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    emphasis = _emphasis(values)
+    chosen = resample(weights * emphasis, count, rng)
+    weights = 1 / emphasis[chosen]
+    return chosen, weights / weights.sum()
+
+
+def _merged(chosen: Ints, weights: Floats) -> tuple[Ints, Floats]:
+    """Each of the ascending particles once, with the weight of all its copies."""
+    chosen, starts = np.unique(chosen, return_index=True)
+    return chosen, np.add.reduceat(weights, starts)
 
 
 def _emphasis(values: Floats) -> Floats:

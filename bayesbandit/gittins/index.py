@@ -75,7 +75,9 @@ def gittins_index(
         return GittinsIndex(float(value[0]), float(error[0]), mean, "dynamic programming")
     from bayesbandit.gittins.programs import program_index
 
-    return GittinsIndex(*program_index(learner.posterior, float(discount), tolerance, seed, future))
+    return GittinsIndex(
+        *program_index(learner.posterior, len(rewards), float(discount), tolerance, seed, future)
+    )
 
 
 def check_separable(posterior: Posterior, future: Container[str] = ()) -> None:

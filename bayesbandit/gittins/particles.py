@@ -16,6 +16,7 @@ from bayesbandit.gittins.finite_arm import (
     mean_and_sd,
 )
 from bayesbandit.gittins.outcome_counts import recursion_cost, recursive_index
+from bayesbandit.inference.progress import progress_bar
 
 BATCH_SIZE = 4096
 """About how many particles `careful_index` wants in a batch."""
@@ -81,17 +82,17 @@ def careful_index(
     rng: np.random.Generator,
 ) -> Estimate:
     """Pool independent batches of particles from `draw` until their spread allows `tolerance`."""
-    batches = [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
-    while True:
-        estimate, sd, floor = _pool(batches)
-        wanted = DEFAULT_ERROR * sd if tolerance is None else tolerance
-        # More batches cannot remove a bias, so they stop once it is most of the error.
-        if (
-            estimate.error <= max(wanted, 1.5 * floor)
-            or len(batches) >= _MOST_BATCHES[estimate.method]
-        ):
-            return estimate
-        batches += [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
+    batches: list[_Batch] = []
+    with progress_bar("narrowing the index", 1.0) as report:
+        while True:
+            batches += [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
+            estimate, sd, floor = _pool(batches)
+            # More batches cannot remove a bias, so they stop once it is most of the error.
+            wanted = max(DEFAULT_ERROR * sd if tolerance is None else tolerance, 1.5 * floor)
+            spent = len(batches) / _MOST_BATCHES[estimate.method]
+            if estimate.error <= wanted or spent >= 1:
+                return estimate
+            report(max(spent, ((wanted - floor) / (estimate.error - floor)) ** 2))
 
 
 def _horizon(discount: float, remaining: float) -> int:

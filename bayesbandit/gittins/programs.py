@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.gittins.finite_arm import Outcomes, Particles, mean_and_sd
+from bayesbandit.gittins.finite_arm import Outcomes, Particles, mean_and_sd, representatives
 from bayesbandit.gittins.particles import BATCH_SIZE, Estimate, careful_index, quick_index
 from bayesbandit.gittins.quadrature import draw_by_quadrature
 from bayesbandit.inference.particles.values import finite, values_at
@@ -20,19 +20,28 @@ _LITTLE_SHIFT, _LITTLE_GROWTH = 0.25, 0.06  # of the mean, in sds; of the sd and
 
 
 def program_index(
-    posterior: Any, discount: float, tolerance: float | None, seed: int, future: Mapping[str, float]
+    posterior: Any,
+    rows: int,
+    discount: float,
+    tolerance: float | None,
+    seed: int,
+    future: Mapping[str, float],
 ) -> Estimate:
-    """Of the only arm of a `ProgramPosterior`, whose rows will have the columns `future`."""
+    """Of the only arm of a `ProgramPosterior`, after `rows`; those to come have `future`."""
     rng, program = np.random.default_rng([seed, 1]), posterior.program
     generations = posterior.generations(0, rng)
+    # Most of a batch's noise is in its few highest particles. After few rows, new ones cost far
+    # less than solving does, so a batch stands for many more.
+    drawn = BATCH_SIZE * (1 if program.costly else min(max(800 // (rows + 1), 1), 8))
 
     def draw() -> Particles:
         parts = [next(generations)]
-        parts += [next(generations) for _ in range(BATCH_SIZE // parts[0].size - 1)]
+        parts += [next(generations) for _ in range(drawn // parts[0].size - 1)]
         position = np.hstack([part.position for part in parts])
         weights = np.concatenate([part.weights for part in parts])
         values = finite(values_at(program, position, None), weights)[0]
-        return _particles(program, position, weights, values, future, rng)
+        kept, weights = representatives(weights, values, BATCH_SIZE // 2, rng)
+        return _particles(program, subset(position, kept), weights, values[kept], future, rng)
 
     return careful_index(draw, discount, tolerance, rng)
 
