@@ -32,7 +32,7 @@ def choose_top(policy: Policy, situation: Situation, k: int, propensities: bool)
     if not propensities:
         return top(_scores(policy, situation)[0], k, rng, available), None
     scores, weights = _scenarios(policy, situation, SCENARIOS)
-    arms = top(scores[rng.choice(len(weights), p=weights)], k, rng, available)
+    arms = top(scores[_pick(weights, 1, rng)[0]], k, rng, available)
     return arms, inclusion(scores, weights, k, available)[arms]
 
 
@@ -44,7 +44,7 @@ def choose_batch(policy: Policy, situation: Situation, count: int, propensities:
         return _spread(policy, situation, count, contexts, propensities)
     if propensities and contexts is None:
         odds = chances(policy, situation, max(SCENARIOS, 4 * count))
-        arms = rng.choice(len(odds), count, p=odds)
+        arms = _pick(odds, count, rng)
         return arms, odds[arms]
     if propensities and contexts is not None:
         singles = [choose_batch(policy, replace(situation, features=x), 1, True) for x in contexts]
@@ -76,6 +76,12 @@ def _spread(
         if propensities:
             odds[index] = inclusion(scores, _CERTAIN, 1, situation.available)[arm]
     return arms, odds if propensities else None
+
+
+def _pick(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """As `rng.choice`, whose checks would be a fifth of a decision's cost."""
+    edges = odds.cumsum()
+    return edges.searchsorted(rng.random(count) * edges[-1], side="right")
 
 
 def _scores(policy: Policy, situation: Situation) -> Floats:

@@ -33,13 +33,12 @@ class InformationDirected(Policy):
             )
 
     def scores(self, situation: Situation) -> Floats:
-        return in_parts(self._scores, situation, self.draws)
+        features, shared = situation.features, situation.posterior.n_arms == situation.n_arms
+        if shared and (features is None or features.ndim == 1):  # one mixture serves the batch
+            return self._scores(replace(situation, counts=situation.counts[:1]), situation.runs)
+        return in_parts(lambda part: self._scores(part, part.runs), situation, self.draws)
 
-    def _scores(self, situation: Situation) -> Floats:
-        runs, features = situation.runs, situation.features
-        shared = situation.posterior.n_arms == situation.n_arms
-        if shared and (features is None or features.ndim == 1):
-            situation = replace(situation, counts=situation.counts[:1])
+    def _scores(self, situation: Situation, runs: int) -> Floats:
         means, pairs, chances = self._mixtures(situation)
         arms = np.where(situation.rng.random(runs) < chances, pairs[:, 0], pairs[:, 1])
         return promoted(np.broadcast_to(means, (runs, situation.n_arms)), arms)
