@@ -39,14 +39,21 @@ def to_arviz(
     fit = Fit(bandit, draws, chains, features, seed)
     sites, prior = fit.sites(), fit.prior_positions(draws)
     groups: Groups = {"posterior": fit.in_chains(sites), "prior": _one_chain(fit.sites(prior))}
-    is_plain = {type(name) for name in fit.names} in ({int}, {float})
-    coords: dict[str, Any] = {"arm": fit.names if is_plain else [str(name) for name in fit.names]}
+    coords: dict[str, Any] = {"arm": _coordinates(fit.names)}
     dims = {name: ["arm"] for name in fit.labels(sites)}
     if len(which := _exported_rows(fit, rows)):
         by_row = _row_groups(fit, which, prior, np.array(coords["arm"]))
         dims |= {name: ["row"] for group in by_row.values() for name in group}
         groups, coords["row"] = groups | by_row, np.arange(len(which))
     return inference_data(groups, coords, dims)
+
+
+def _coordinates(names: list[Any]) -> list[Any]:
+    """Of one type, and distinct even for the arms 1 and "1"."""
+    if {type(name) for name in names} in ({int}, {float}):
+        return names
+    texts = list(map(str, names))
+    return texts if len(set(texts)) == len(texts) else list(map(repr, names))
 
 
 def _exported_rows(fit: Fit, most: int | None) -> Ints:

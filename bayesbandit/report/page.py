@@ -77,6 +77,7 @@ def write_report(
         infinity=math.inf,
         arms=list(ranked.head(_TABLE_ROWS).itertuples()),
         n_arms=len(summary),
+        active=set(bandit.active_arms),
         images=images,
         csv=_data_url("text/csv", as_csv(summary)),
         facts={"Rows": f"{rows:,}", "Model": getattr(bandit.model, "__name__", bandit.model)}

@@ -26,12 +26,18 @@ def inference_data(
     """An InferenceData, or on 1.x a DataTree, with the groups that are not empty.
 
     Arrays are [chains, draws, ...], but in the groups "observed_data" and "constant_data".
-    `dims` names a variable's first axes after those.
+    `dims` names a variable's first axes after those. A variable with the name of an axis would
+    vanish behind it, so it gets an underscore at the end.
     """
-    given: Any = {group: dict(arrays) for group, arrays in groups.items() if arrays}
+    axes = {"chain", "draw", *(coords or ())}
+
+    def renamed(variables: Mapping[str, Any]) -> dict[str, Any]:
+        return {name + "_" * (name in axes): value for name, value in variables.items()}
+
+    given: Any = {group: renamed(arrays) for group, arrays in groups.items() if arrays}
     labels: Any = {
         "coords": dict(coords or {}),
-        "dims": {n: list(d) for n, d in (dims or {}).items()},
+        "dims": renamed({n: list(d) for n, d in (dims or {}).items()}),
     }
     if _IS_OLD:
         return arviz.from_dict(**given, **labels)

@@ -20,6 +20,8 @@ _ZEROS, _SHAPE, _AVERAGE = 0.05, 0.05, 0.05
 """Gaps that matter: in the share of zeros, between distribution functions, and relative."""
 _SPREAD, _OUTLIER = 1.2, 2.0
 """Ratios that matter."""
+_FEW_EVENTS = 15
+"""Among so few clicks, the one or two that a flat prior adds would pass for a misfit."""
 
 
 class Replicates(NamedTuple):
@@ -78,10 +80,14 @@ def _misfits(site: Replicates, names: Sequence[str]) -> Iterator[Misfit]:
         "Give zeros a chance of their own: use Revenue, a Hurdle, or NegativeBinomial for counts.",
     )
     distances = np.abs(data - np.median(data, axis=0))
+    events = (data != 0).sum(axis=1)
+    has_events = max(events[0], np.median(events[1:])) > min(_FEW_EVENTS, data.shape[1] / 10)
     yield _judge(
         "overall average",
         data.mean(axis=1),
-        lambda seen, usual: abs(seen - usual) > _AVERAGE * max(abs(usual), distances[0].mean()),
+        lambda seen, usual: (
+            has_events and abs(seen - usual) > _AVERAGE * max(abs(usual), distances[0].mean())
+        ),
         "The values average {0:.3g}, where the model expects {1:.3g}.",
         "If arms have few rows, give them a prior near that average, or let them share one as in "
         "HierarchicalClicks. Otherwise the likelihood cannot follow the data's mean.",
@@ -89,7 +95,7 @@ def _misfits(site: Replicates, names: Sequence[str]) -> Iterator[Misfit]:
     yield _judge(
         "spread",
         distances.mean(axis=1),
-        lambda seen, usual: max(seen / usual, usual / seen) > _SPREAD,
+        lambda seen, usual: has_events and max(seen / usual, usual / seen) > _SPREAD,
         "The values scatter by {0:.3g} on average, where the model expects {1:.3g}.",
         "Let the model learn its noise: leave noise_sd open, or use NegativeBinomial for counts.",
     )

@@ -1,4 +1,6 @@
 import numpy as np
+import pyro
+import pyro.distributions as dist
 import pytest
 from scipy import stats
 
@@ -85,3 +87,14 @@ def test_too_many_rows_are_sampled_with_a_warning(monkeypatch):
     with pytest.warns(UserWarning, match="a random 10 of the 40 rows"):
         data = fitted(bb.models.Normal(), REWARDS).to_arviz(100)
     assert data.log_likelihood["reward"].shape == (4, 100, 10)
+
+
+def test_names_that_clash_are_kept_apart():
+    def football(reward):
+        draw = pyro.sample("draw", dist.Beta(1.0, 1.0))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Bernoulli(draw), obs=reward)
+
+    data = fitted(football, [1, 0] * 4, arms=[1, "1"]).to_arviz(chains=2)
+    means = arviz.summary(data, round_to=4)["mean"].astype(float)
+    assert means[["draw_[1]", "draw_['1']"]].tolist() == pytest.approx([5 / 6, 1 / 6], abs=0.03)

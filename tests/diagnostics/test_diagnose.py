@@ -147,3 +147,23 @@ def test_comparisons_that_would_mislead_are_refused():
         bb.compare_models({"a": normal, "b": fitted(models.Normal(), amounts[1:])})
     with pytest.raises(ValueError, match="transformed reward"):
         bb.compare_models({"a": normal, "b": fitted(programs.on_log_scale, amounts)})
+
+
+def test_a_narrow_density_does_not_beat_the_chances_of_clicks():
+    clicks, counts = rng().random(400) < 0.05, rng().poisson(9, 400)
+    rates = fitted(models.BetaBernoulli(), clicks)
+    with pytest.raises(ValueError, match="'normal' is the wrong model"):
+        bb.compare_models({"rates": rates, "normal": fitted(models.Normal(), clicks)})
+    with pytest.raises(ValueError, match="other rows"):
+        bb.compare_models({"one": rates, "ten": fitted(models.BetaBernoulli(), clicks, trials=10)})
+    both = {
+        "poisson": fitted(models.GammaPoisson(), counts),
+        "normal": fitted(models.Normal(), counts),
+    }
+    assert bb.compare_models(both)["loo_gap"].max() < 15
+
+
+def test_rare_clicks_are_no_misfit_but_a_prior_that_expects_many_is():
+    bandit = fitted(models.BetaBernoulli(), np.zeros(400))
+    assert all(bandit.diagnose(seed=seed).ok for seed in range(8))
+    assert not fitted(models.BetaBernoulli(30, 70), np.zeros(400)).diagnose()["fit"].ok

@@ -164,3 +164,12 @@ def test_an_experiments_own_columns_are_not_ignored(command):
     assert json.loads(command("analyze", "--json")[1])["arms"][1]["mean"] == pytest.approx(41 / 402)
     log.assign(reward_status="counted", censored=[0, 1]).to_csv("log.csv", index=False)
     assert "censored" in command("analyze")[2]
+
+
+def test_the_report_says_why_a_retired_arm_cannot_be_the_best(tmp_path):
+    bandit = bb.Bandit(["a", "b", "gone"], seed=0)
+    bandit.observe(bandit.arms, [10, 20, 90], trials=100)
+    bandit.retire_arm("gone")
+    bb.write_report(bandit, tmp_path / "out.html")
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert re.findall(r"(\w+)(?:</bdi>)? \(retired\)", page) == ["gone"]
