@@ -68,14 +68,10 @@ class LogOptions:
             encoding=self.encoding,
             sheet=self.sheet,
         )
-        if model is None:
-            # In an experiment's own log these columns surely mean what the built-in models take.
-            recorded = [name for name in optional if name in log and "reward_status" in log]
-            optional = [name for name in recorded if (log.numbers(name) != _USUAL[name]).any()]
-            if "censored" in optional:
-                raise ValueError("some rewards are censored: give a --model that takes that column")
-        columns = {name: name for name in optional if name in log} | columns
         labels, rewards = log.labels(self.arm), log.numbers(self.reward, self.missing)
+        if model is None:
+            optional = _implied_columns(log, rewards, wanted)
+        columns = {name: name for name in optional if name in log} | columns
         values = {name: log.numbers(column) for name, column in columns.items()}
         features = log.features(self.feature) if self.feature else None
         return LogRows(log, labels, rewards, features, columns, values)
@@ -93,6 +89,25 @@ def reads_a_log(command: Callable[..., None]) -> Callable[..., None]:
 
     run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
     return run
+
+
+def _implied_columns(log: Log, rewards: Floats, taken: Sequence[str]) -> list[str]:
+    """Without a model, those columns that surely mean what the built-in models take."""
+    if "reward_status" in log:  # an experiment's own log
+        used = [
+            name for name in _USUAL if name in log and (log.numbers(name) != _USUAL[name]).any()
+        ]
+        if "censored" in used:
+            raise ValueError("some rewards are censored: give a --model that takes that column")
+        return used
+    if "trials" not in log or "trials" in [name.strip().lower() for name in taken]:
+        return []
+    try:
+        trials = log.numbers("trials")
+    except ValueError:
+        return []
+    are_successes = ((rewards % 1 == 0) & (rewards >= 0) & (rewards <= trials)).all()
+    return ["trials"] if are_successes and (trials != 1).any() else []
 
 
 def _pairs(texts: Sequence[str] | None) -> dict[str, str]:

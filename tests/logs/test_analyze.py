@@ -97,3 +97,11 @@ def test_hillstroms_visits(analyze, shared_data):
     arms = json.loads(analyze("--json", log=log, arm="segment", reward="visit"))["arms"]
     assert sum(arm["n"] for arm in arms) == 64_000
     assert [arm["arm"] for arm in arms if arm["p_best"] > 0.99] == ["Mens E-Mail"]
+
+
+def test_a_column_named_trials_counts_if_the_rewards_are_its_successes(analyze, tmp_path):
+    (tmp_path / "sums.csv").write_text("variant,clicks,Trials,spend\na,30,98,2.5\nb,50,998,7\n")
+    result = json.loads(analyze("--json", log="sums.csv"))
+    assert [arm["mean"] for arm in result["arms"]] == pytest.approx([0.31, 0.051])
+    for reward in ("spend", "trials"):
+        assert json.loads(analyze("--json", log="sums.csv", reward=reward))["columns"] == {}
