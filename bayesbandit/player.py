@@ -21,6 +21,7 @@ from bayesbandit.policies.situation import Situation
 from bayesbandit.policies.thompson import Thompson
 from bayesbandit.values import number, numbers, whole
 
+MAX_DECISIONS = 50_000_000
 _NO_FEATURES = np.empty(0)
 
 
@@ -110,7 +111,8 @@ class Player:
                     return []
                 vectors, encoder = self._encode(features, many=True)
             else:
-                contexts = [_copy(features)] * whole(count, "the number of decisions", 0)
+                count = whole(count, "the number of decisions", 0, MAX_DECISIONS)
+                contexts = [_copy(features)] * count
                 vectors, encoder = self._encode(features)
             return self._decide(
                 choose_batch, contexts, vectors, encoder, self._arms.available(among)

@@ -49,13 +49,15 @@ def as_array(values: Any) -> np.ndarray:
         return np.asarray(values, object)
 
 
-def whole(value: Any, name: str, least: int) -> int:
+def whole(value: Any, name: str, least: int, most: float = math.inf) -> int:
     try:
         result = operator.index(value)
     except TypeError:
         result = least - 1
     if result < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {shown(value)}")
+    if result > most:
+        raise ValueError(f"{name} is {result:,}, and the limit is {most:,}")
     return result
 
 

@@ -102,7 +102,7 @@ def calibrate(
     does not change the result.
     """
     design = Design.of(model, arms, rows, features, arm_features, columns)
-    starts = range(0, whole(runs, "runs", 20), _RUNS_PER_TASK)
+    starts = range(0, whole(runs, "runs", 20, 10**6), _RUNS_PER_TASK)
     streams = np.random.default_rng(seed).spawn(len(starts))
     tasks = [
         (min(_RUNS_PER_TASK, runs - start), rng) for start, rng in zip(starts, streams, strict=True)

@@ -46,6 +46,7 @@ class Design:
         elif posterior.contextual and table.features is None:
             raise ValueError("the model is contextual: give features, a table of typical rows")
         count = len(given["features"]) if given else whole(rows, "rows", 1) * len(table.names)
+        whole(count, "the number of rows over all arms", 0, 10**7)
         if posterior.contextual:
             given.setdefault("features", np.empty((count, 0)))
         model = posterior.model

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from bayesbandit.bandit import Bandit
 from bayesbandit.inference.engines import make_posterior
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.plots.labels import axes, label, legend_beside
@@ -56,15 +57,17 @@ def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None)
         leaders = _leaders(_values(bandit, features, _DRAWS))
     posterior = make_posterior(bandit.model, len(arms), arm_features)
     ends, rng, chances, then = _ends(len(rows), 1), np.random.default_rng(0), [], rows.time[0]
-    for part in map(rows.__getitem__, np.split(np.arange(len(rows)), ends[:-1])):
-        # Under drift the weights are as of now, and each moment needs its own.
-        before, then = then, max(then, part.time.max())
-        if clock.half_life is not None:
-            posterior.decay(clock.left(then - before))
-        weight = part.weight / clock.left((clock.now or 0.0) - then)
-        posterior.update(Rows(part.arm, part.columns, weight, part.time))
-        draws = read_values(posterior, _DRAWS, context, rng)
-        chances.append(inclusion(draws, np.full(_DRAWS, 1 / _DRAWS), 1))
+    with progress_bar("refitting along the rows", len(ends)) as report:
+        for part in map(rows.__getitem__, np.split(np.arange(len(rows)), ends[:-1])):
+            # Under drift the weights are as of now, and each moment needs its own.
+            before, then = then, max(then, part.time.max())
+            if clock.half_life is not None:
+                posterior.decay(clock.left(then - before))
+            weight = part.weight / clock.left((clock.now or 0.0) - then)
+            posterior.update(Rows(part.arm, part.columns, weight, part.time))
+            draws = read_values(posterior, _DRAWS, context, rng)
+            chances.append(inclusion(draws, np.full(_DRAWS, 1 / _DRAWS), 1))
+            report(len(chances))
     names, curves, colours = _series(arms, np.array(chances), leaders)
     ax = axes(ax)
     lines = [

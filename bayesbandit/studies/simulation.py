@@ -23,7 +23,7 @@ from bayesbandit.studies.study import MEASURES, Study, Tally
 from bayesbandit.values import number, whole
 
 MAX_RUNS = 10**6
-_BLOCK_RUNS = 500
+_BLOCK_RUNS, _BLOCK_ARMS = 500, 2_000_000  # the second, over all its runs, bounds its memory
 _POINTS = 100  # recorded at equal distances, and as many again at equal ratios
 REGRET, DISCOUNTED_REGRET, REWARD, DISCOUNTED_REWARD, SIMPLE_REGRET = range(len(MEASURES))
 
@@ -59,8 +59,7 @@ def simulate(
     environment, named = _as_environment(environment), _named(policies)
     model = environment.default_model() if model is None else model
     steps, discount = whole(steps, "steps", 1), number(discount, "discount")
-    if whole(runs, "runs", 1) > MAX_RUNS:
-        raise ValueError(f"runs is {runs:,}, and the limit is {MAX_RUNS:,}")
+    runs = whole(runs, "runs", 1, MAX_RUNS)
     if not 0 <= discount <= 1:
         raise ValueError(f"discount must be from 0 to 1, not {discount:g}")
     entropy: Any = np.random.SeedSequence().entropy if seed is None else whole(seed, "seed", 0)
@@ -69,7 +68,8 @@ def simulate(
 
     points = np.r_[np.linspace(0, steps, _POINTS + 1), np.geomspace(1, steps, _POINTS)]
     recorded = np.unique(np.ceil(points.round(6)).clip(1).astype(np.int64))
-    size = _BLOCK_RUNS if plays_side_by_side(model, environment) else 1
+    fitting = min(max(_BLOCK_ARMS // environment.n_arms, 1), _BLOCK_RUNS)
+    size = fitting if plays_side_by_side(model, environment) else 1
     blocks = [
         _Block(environment, model, policy, min(size, runs - at), recorded, discount, (entropy, at))
         for policy in named.values()

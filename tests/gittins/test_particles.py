@@ -6,7 +6,7 @@ from scipy import stats
 
 from bayesbandit import gittins_index
 from bayesbandit.gittins import stopping
-from bayesbandit.gittins.finite_arm import FiniteArm, Particles, mean_and_sd
+from bayesbandit.gittins.finite_arm import FiniteArm, Particles, mean_and_sd, representatives
 from bayesbandit.gittins.outcome_counts import recursive_index
 from bayesbandit.gittins.particles import BATCH_SIZE, careful_index, quick_index
 from bayesbandit.models import BetaBernoulli, GammaPoisson, Normal
@@ -96,3 +96,13 @@ def test_an_arm_with_nothing_to_learn_has_its_mean_as_index():
     assert careful_index(lambda: known, 0.9, None, rng).value == pytest.approx(0.1)
     mute = particles_of(stats.norm, rng, np.linspace(-1, 1, 1000), np.zeros(1000))
     assert quick_index(mute, 0.9, rng)[0] == pytest.approx(0, abs=0.005)
+
+
+def test_representatives_keep_the_mean_and_the_upper_tail():
+    rng = np.random.default_rng(0)
+    weights, values = rng.random(30_000), rng.lognormal(size=30_000)
+    kept, shares = representatives(weights, values, 2000, rng)
+    assert len(kept) <= 2000
+    for of in lambda x: x, lambda x: x > 20:
+        expected = np.average(of(values), weights=weights)
+        assert shares @ of(values[kept]) == pytest.approx(expected, rel=0.02)
