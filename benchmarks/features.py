@@ -100,12 +100,16 @@ def table(states):
 
 def solved(model, particles=None, **options):
     x = SimpleNamespace(model=model, solution=bb.solve(model, **options), action=model.actions[0])
-    x.belief, x.seen = bb.initial_belief(model, particles, 0), None
+    x.belief = bb.initial_belief(model, particles, 0)
     x.envs = gym.POMDPEnv(model), gym.BeliefEnv(model, particles)
     for env in x.envs:
         env.reset(seed=0)
     x.seen = bb.BeliefMDP(model).successors(x.belief, x.action)[0].observation
     return x
+
+
+def rocks(states):
+    return models.RockSample(round((states / 2**4) ** 0.5), 4)
 
 
 def episodes(count):
@@ -257,8 +261,8 @@ TABLE = [
         "plot_bounds": lambda x: drawn(plots.plot_bounds(x.solution)),
         "plot_beliefs": lambda x: drawn(plots.plot_beliefs([x.belief] * 20)),
         "$ solve --precision 10": lambda x: command("solve model.pomdp --precision 10")}),
-    ("RockSample states or so", 100, 2500, lambda n: round((n / 16) ** 0.5), {
-        "tabulate": lambda side: bb.tabulate(models.RockSample(side, 4))}),
+    ("RockSample states or so", 100, 2500, same, {"tabulate": lambda n: bb.tabulate(rocks(n))}),
+    ("RockSample states or so", 100, 1000, lambda n: solved(rocks(n), trials=5), STEPS),
     ("MachineMaintenance particles", 100, 10_000, lambda n: solved(
         models.MachineMaintenance(), n, trials=5), STEPS),
     ("LightDark particles", 100, 10_000, lambda n: solved(
