@@ -19,7 +19,7 @@ from bayesbandit.models.arrays import Floats, Ints
 LogLikelihood = Callable[[Ints, Floats], Floats]
 """Of some particles and some rewards, [particles, rewards]."""
 
-_FAR, _NEW_CELLS, _REFINEMENTS, _PROBES = 1e12, 200, 6, 24
+_FAR, _NEW_CELLS, _REFINEMENTS, _ATTEMPTS, _PROBES = 1e12, 200, 6, 4, 24
 _SIZES = np.geomspace(1 / _FAR, _FAR, 193)
 _MOST_MISFIT = 0.02
 """How far particles' totals may differ, relative to how far their distributions do."""
@@ -67,15 +67,7 @@ def draw_by_quadrature(
     ranked = particles[np.argsort(values[particles])]
     # Others than the chosen take part too: any single particle agrees with itself.
     probes = np.r_[_spaced(ranked), _spaced(np.arange(len(values)))]
-    candidates = [_refined(support, log_likelihood, probes, values) for support in _SUPPORTS]
-    misfits = [_misfit(cells, cells.log_masses(log_likelihood, probes)) for cells in candidates]
-    if min(misfits) > _MOST_MISFIT:
-        raise ValueError(
-            "the model's future rewards cannot be simulated: its likelihood is no distribution of "
-            "the reward, since its total over all rewards changes with the parameters. Keep every "
-            'term of the density, or write it as one site "reward" with obs=reward'
-        )
-    cells = candidates[np.argmin(misfits)]
+    cells = _fitting_cells(log_likelihood, probes, values)
     cumulative = softmax(cells.log_masses(log_likelihood, particles), axis=1).cumsum(axis=1)
     # Each particle's line is lifted above the one before, so that one search serves all.
     lifted = (cumulative + np.arange(len(particles))[:, None]).ravel()
@@ -87,24 +79,38 @@ def _spaced(particles: Ints) -> Ints:
     return particles[np.linspace(0, len(particles) - 1, _PROBES).astype(int)]
 
 
-def _refined(
-    support: _Support, log_likelihood: LogLikelihood, probes: Ints, values: Floats
-) -> _Cells:
-    def cut(edges: Floats) -> _Cells:
-        edges = edges.clip(support.low, support.high)
-        edges = np.unique(np.rint(edges) if support.whole else edges)
-        return _Cells(support, np.r_[[0.0] * support.zero, edges])
+def _fitting_cells(log_likelihood: LogLikelihood, probes: Ints, values: Floats) -> _Cells:
+    edges = np.r_[-_SIZES, 0.0, _SIZES, values[probes]]
+    candidates = [_cut(support, edges) for support in _SUPPORTS]
+    for _ in range(_ATTEMPTS):
+        for _ in range(_REFINEMENTS):
+            candidates = [_refined(c, c.log_masses(log_likelihood, probes)) for c in candidates]
+        misfits = [_misfit(c, c.log_masses(log_likelihood, probes)) for c in candidates]
+        if min(misfits) <= _MOST_MISFIT:
+            return candidates[np.argmin(misfits)]
+    raise ValueError(
+        "the model's future rewards cannot be simulated: its likelihood is no distribution of "
+        "the reward, since its total over all rewards changes with the parameters. Keep every "
+        'term of the density, or write it as one site "reward" with obs=reward'
+    )
 
-    cells = cut(np.r_[-_SIZES, 0.0, _SIZES, values[probes]])
-    for _ in range(_REFINEMENTS):
-        masses = softmax(cells.log_masses(log_likelihood, probes), axis=1).mean(axis=0)
-        widths = np.diff(cells.edges)
-        # A cell may hide what its middle missed, so it counts as dense as its neighbours.
-        densities = maximum_filter1d(masses / np.where(widths > 0, widths, np.inf), 3)
-        needs = np.r_[0.0, np.cbrt(np.minimum(densities * widths, 1.0)).cumsum()]
-        finer = np.interp(np.linspace(0, needs[-1], _NEW_CELLS), needs, cells.edges)
-        cells = cut(np.r_[cells.edges, finer])
-    return cells
+
+def _cut(support: _Support, edges: Floats) -> _Cells:
+    edges = edges.clip(support.low, support.high)
+    edges = np.unique(np.rint(edges) if support.whole else edges)
+    return _Cells(support, np.r_[[0.0] * support.zero, edges])
+
+
+def _refined(cells: _Cells, log_masses: Floats) -> _Cells:
+    """Finer where the particles have mass, and where they differ, as at the end of a support."""
+    chances, widths = softmax(log_masses, axis=1), np.diff(cells.edges)
+    differences = chances.std(axis=0)
+    masses = chances.mean(axis=0) + differences / (differences.sum() + 1e-9)
+    # A cell may hide what its middle missed, so it counts as dense as its neighbours.
+    densities = maximum_filter1d(masses / np.where(widths > 0, widths, np.inf), 3)
+    needs = np.r_[0.0, np.cbrt(np.minimum(densities * widths, 1.0)).cumsum()]
+    finer = np.interp(np.linspace(0, needs[-1], _NEW_CELLS), needs, cells.edges)
+    return _cut(cells.support, np.r_[cells.edges, finer])
 
 
 def _misfit(cells: _Cells, log_masses: Floats) -> float:
