@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral, Real
@@ -66,9 +67,14 @@ def solve(
         raise ValueError(f"seed must be a whole number, 0 or more, or None, not {seed!r}")
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
+    began = time.perf_counter()
     try:
         table = _table(model)
     except NotFinite:
+        table = None
+    if time_limit is not None:
+        time_limit = max(time_limit - (time.perf_counter() - began), time_limit / 2)
+    if table is None:
         beliefs = None if beliefs is None else list(beliefs)
         limits = {"precision": precision, "memory_limit": memory_limit, "trials": trials}
         options = {"threads": threads, "beliefs": beliefs, "horizon": horizon, "progress": progress}

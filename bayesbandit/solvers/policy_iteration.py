@@ -5,6 +5,8 @@ controller. One step does the work of about 1 / (1 - discount) rounds of backups
 sweeps costs a backup without the search for children.
 """
 
+import itertools
+
 import numpy as np
 
 from bayesbandit.models.arrays import Ints
@@ -17,18 +19,20 @@ from bayesbandit.solvers.pruning import prune, search_also
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker
 
+_LEAST_SWEEPS = 64  # an evaluation that is cut short is mostly wasted
 _PLAIN_SWEEPS = 8  # a linear system gains from mixing early
 _TOLERANCE = 0.02  # of the gap
 
 
 def improve_policy(search: Search, work: int) -> None:
     """One step, whose evaluation may take about so much work. No node's value falls."""
-    end = search.work + work
+    end, sweeps = search.work + work, itertools.count(1)
+
+    def give_up() -> bool:
+        return (next(sweeps) >= _LEAST_SWEEPS and search.work >= end) or search.run.should_stop()
+
     copies = copy_winners(search, prune(search))
-    tolerance = _TOLERANCE * search.run.gap
-    evaluate_copies(
-        search, copies, tolerance, lambda: search.work >= end or search.run.should_stop()
-    )
+    evaluate_copies(search, copies, _TOLERANCE * search.run.gap, give_up)
     search_also(search, copies)
     prune(search)
 
