@@ -1,18 +1,16 @@
 """A bandit's posterior in the form that the installed ArviZ takes."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bayesbandit.bandit import MOST_DRAWS, Bandit
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.inference.diagnostics.arviz_versions import inference_data
 from bayesbandit.inference.diagnostics.program_sites import observed_sites
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.values import whole
-
-if TYPE_CHECKING:
-    from bayesbandit.bandit import Bandit
 
 Groups = dict[str, dict[str, Any]]
 
@@ -21,7 +19,7 @@ _NUMBERS = 40_000_000
 
 
 def to_arviz(
-    bandit: "Bandit",
+    bandit: Bandit,
     draws: int = 500,
     features: Any = None,
     *,
@@ -35,7 +33,8 @@ def to_arviz(
     rows. The groups that have a draw for each row hold a random sample of at most `rows` rows:
     by default as many as fit in 320 MB, with a warning if that is not all.
     """
-    draws, chains = whole(draws, "the number of draws", 1), whole(chains, "chains", 1)
+    chains = whole(chains, "chains", 1, 1000)
+    draws = whole(draws, "the number of draws", 1, MOST_DRAWS // (chains * len(bandit.arms)))
     fit = Fit(bandit, draws, chains, features, seed)
     sites, prior = fit.sites(), fit.prior_positions(draws)
     groups: Groups = {"posterior": fit.in_chains(sites), "prior": _one_chain(fit.sites(prior))}

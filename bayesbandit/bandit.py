@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
     from bayesbandit.stopping import Verdict
 
+MOST_DRAWS = 2**28
+"""Over all arms together: 2 GB for each site."""
+
 
 class Bandit(Player):
     """Chooses among `arms`, a list of names or a count, and learns from their rewards.
@@ -126,7 +129,8 @@ class Bandit(Player):
         with self._lock:
             view = self._view(features, optional=True)
             rng = view.rng if seed is None else np.random.default_rng(seed)
-            return view.posterior.sample(whole(count, "the number of draws", 1), view.features, rng)
+            count = whole(count, "the number of draws", 1, MOST_DRAWS // len(self._arms.names))
+            return view.posterior.sample(count, view.features, rng)
 
     def probabilities(
         self, features: Any = None, *, among: Iterable[Any] | None = None, k: int = 1

@@ -14,6 +14,7 @@ from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.program_posterior import ProgramPosterior
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.reward_program import RewardProgram
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Table
@@ -70,10 +71,13 @@ class Fit:
         if isinstance(self.posterior, ProgramPosterior) and len(self.rows):
             own = (self.posterior.generations(group, rng) for group in range(self.n_groups))
             runs.append([chain_of(generations, self.draws, rng) for generations in own])
-        while len(runs) < self.chains:
-            sampler = Sampler(self.program, rng, runs[0][0].particles if runs else None)
-            fresh = (fresh_run(sampler, table, rng) for table in self.tables)
-            runs.append([chain_of(generations, self.draws, rng) for generations in fresh])
+        with progress_bar("Independent runs", self.chains * self.n_groups) as report:
+            for chain in range(len(runs), self.chains):
+                sampler = Sampler(self.program, rng, runs[0][0].particles if runs else None)
+                runs.append([])
+                for group, table in enumerate(self.tables):
+                    report(chain * self.n_groups + group)
+                    runs[-1].append(chain_of(fresh_run(sampler, table, rng), self.draws, rng))
         return runs
 
     @functools.cached_property

@@ -12,6 +12,7 @@ from bayesbandit.experiment.database import Database
 from bayesbandit.experiment.journal import Journal, to_json
 from bayesbandit.experiment.layout import ADD_ARM, FEATURES, read_change
 from bayesbandit.experiment.threads import gate
+from bayesbandit.history_table import feature_column, moments
 from bayesbandit.saving import _tuples
 
 _OWN = ("id", "time", "arm", "propensity", "reward", "reward_status", "reported")
@@ -46,21 +47,19 @@ def log_of(journal: Journal) -> pd.DataFrame:
     statuses = np.array(["pending", "held", "default", "counted"], object)
     table = {
         "id": ids,
-        "time": _moments(times.astype(float)),
+        "time": moments(times.astype(float)),
         "arm": pd.Index(arm_names, tupleize_cols=False).take(arms.astype(np.int64)),
         "propensity": propensities.astype(float),
         "reward": rewards,
         "reward_status": statuses[np.select(conditions, [0, 1, 2], 3)],
-        "reported": _moments(reported),
+        "reported": moments(reported),
     }
     for name, column in zip(
         settings["columns"], _spread(columns, settings["columns"]), strict=True
     ):
         table[f"column_{name}" if name in _OWN else name] = column.astype(float)
     for name, column in zip(feature_names, _spread(features, feature_names), strict=True):
-        while not isinstance(name, str) or name in table:
-            name = f"feature_{name}"
-        table[name] = column
+        table[feature_column(name, table)] = column
     return pd.DataFrame(table)
 
 
@@ -83,7 +82,3 @@ def _spread(texts: np.ndarray, names: Sequence[Any]) -> list[Any]:
     empty = to_json([None] * len(names))
     rows = json.loads(f"[{','.join(text or empty for text in texts)}]")
     return [column.array for _, column in pd.DataFrame(rows, columns=range(len(names))).items()]
-
-
-def _moments(seconds: np.ndarray) -> Any:
-    return pd.to_datetime(np.round(seconds * 1e6), unit="us", utc=True)

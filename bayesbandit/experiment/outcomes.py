@@ -29,8 +29,9 @@ class Outcome(NamedTuple):
     columns: str | None
     """The values of the model's own columns, as JSON; None if it has none."""
 
-    def __str__(self) -> str:
-        return repr(self.reward) + (f" with the columns {self.columns}" if self.columns else "")
+    def text(self, journal: Journal) -> str:
+        pairs = zip(journal.settings["columns"], json.loads(self.columns or "[]"), strict=False)
+        return f"{self.reward!r}" + "".join(f" with {name}={value!r}" for name, value in pairs)
 
 
 def outcomes_of(
@@ -71,13 +72,14 @@ def news_in(
             continue
         elif record.reported is not None:
             raise ConflictingReward(
-                f"the decision {shown(record.id)} already has the reward {known}, which "
-                f"{outcome} contradicts"
+                f"the decision {shown(record.id)} already has the reward {known.text(journal)}, "
+                f"which {outcome.text(journal)} contradicts"
             )
         elif not skip_late:
             raise LateReward(
-                f"the reward {outcome} for the decision {shown(record.id)} comes too late: after "
-                f"the timeout of {journal.settings['timeout']:g} s it counts as {known}"
+                f"the reward {outcome.text(journal)} for the decision {shown(record.id)} comes too "
+                f"late: after the timeout of {journal.settings['timeout']:g} s it counts as "
+                f"{known.text(journal)}"
             )
     return list(news.values())
 

@@ -77,3 +77,9 @@ def test_large_figures_are_written_out():
     bandit = bb.Bandit(2, bb.models.Normal(0, 1e5, 10_000), seed=0)
     bandit.observe([0, 1], [40_000, 52_000])
     assert "e+" not in str(bandit.should_stop())
+
+
+def test_more_draws_than_memory_holds_are_refused():
+    for read in bb.Bandit(2).draws, bb.Bandit(2).to_arviz:
+        with pytest.raises(ValueError, match="the limit is"):
+            read(10**9)

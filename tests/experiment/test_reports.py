@@ -172,3 +172,10 @@ def test_the_first_report_of_each_decision_is_what_counts(tmp_path_factory, step
     expected = beta_means([decisions[index].arm for index in first], list(first.values()), 2)
     for worker in workers:
         assert worker.summary()["mean"].to_numpy() == pytest.approx(expected)
+
+
+def test_a_contradiction_names_the_column(tmp_path):
+    with bb.Experiment(tmp_path / "shop.db", "shop", bb.Bandit(2)) as shop:
+        shop.report(decision := shop.choose(), 1, trials=3)
+        with pytest.raises(ValueError, match=r"trials=3.*trials=4"):
+            shop.report(decision, 1, trials=4)
