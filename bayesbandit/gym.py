@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesbandit.inference.pomdp.belief import Belief
 from bayesbandit.inference.pomdp.errors import NotFinite
+from bayesbandit.inference.pomdp.exact_belief import LikelihoodFilter
 from bayesbandit.inference.pomdp.filters import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.simulators import Model, simulator
 from bayesbandit.inference.pomdp.table_simulator import TableSimulator
@@ -154,9 +155,7 @@ class BeliefEnv(_Episodes):
             self.observation_space = spaces.Box(-_LARGE, _LARGE, self._summary().shape, np.float64)
         else:
             self.observation_space = spaces.Box(0.0, 1.0, (self._table.n_states,), np.float64)
-            if not isinstance(
-                exact_filter(model),
-            ):  # the table has the observations too
+            if not isinstance(exact_filter(model), LikelihoodFilter):  # it lists observations too
                 self._world = simulator(self._table)
 
     def _start(self) -> Any:
