@@ -69,7 +69,7 @@ def _begin(worker: Worker, shares: Floats, precision: float) -> bool:
         worker.work[0] += 100
         if gap > precision:
             trial.node, trial.hint, trial.gap = node, -1, gap
-            trial.target = max(_TARGET * gap, 0.9 * precision)
+            trial.target = _TARGET * gap
             trial.loyalty = _LOYALTY if uniform(worker) < _POLICY_TRIALS else 0.0
             return True
     return False
