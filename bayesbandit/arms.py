@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from bayesbandit.features import Encoder
+from bayesbandit.inference.values import listed, plain, shown, whole
 from bayesbandit.models.arrays import Bools, Floats, Ints
-from bayesbandit.values import listed, plain, shown, whole
 
 MAX_ARMS = 10_000_000
 

@@ -9,8 +9,8 @@ from bayesbandit.bandit import MOST_DRAWS, Bandit
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.inference.diagnostics.arviz_versions import inference_data
 from bayesbandit.inference.diagnostics.program_sites import observed_sites
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.values import whole
 
 Groups = dict[str, dict[str, Any]]
 

@@ -14,13 +14,13 @@ from bayesbandit.archive import PathLike
 from bayesbandit.clock import Clock
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats
 from bayesbandit.player import Player
 from bayesbandit.policies.choosing import chances
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.situation import Situation
 from bayesbandit.summary import arm_index, summarise
-from bayesbandit.values import whole
 
 if TYPE_CHECKING:
     import pandas as pd

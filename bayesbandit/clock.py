@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesbandit.inference.values import as_array, number, numbers, shown
 from bayesbandit.models.arrays import Floats
-from bayesbandit.values import as_array, number, numbers, shown
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 

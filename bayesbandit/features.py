@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.values import as_array, listed, number, numbers, plain, shown
 from bayesbandit.models.arrays import Floats
-from bayesbandit.values import as_array, listed, number, numbers, plain, shown
 
 MAX_CATEGORIES = 2000
 """Over all features together."""

@@ -15,8 +15,8 @@ from bayesbandit.history import TIME, History
 from bayesbandit.inference.closed_forms.base import LARGEST
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.values import listed, number, numbers
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.values import listed, number, numbers
 
 FORGOTTEN = 2.0**-20
 """Under drift, the history drops a row that has less than this share of its weight left."""

@@ -16,7 +16,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from bayesbandit.values import listed
+from bayesbandit.inference.values import listed
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.archive import PathLike
+from bayesbandit.inference.values import plain, shown
 from bayesbandit.log_cells import parse, tidy
 from bayesbandit.log_files import Cells, Wanted, read_cells
 from bayesbandit.models.arrays import Bools, Floats, Ints
-from bayesbandit.values import plain, shown
 
 _STATUS = "reward_status"
 _EXPERIMENT = re.compile(r"://|\.(db|sqlite3?)(#[^/]*)?$", re.IGNORECASE)

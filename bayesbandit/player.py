@@ -11,6 +11,7 @@ from bayesbandit.arms import Arms
 from bayesbandit.clock import Clock
 from bayesbandit.decision import Decision
 from bayesbandit.features import Encoder, as_context, as_contexts
+from bayesbandit.inference.values import number, numbers, whole
 from bayesbandit.learner import Learner
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.conjugate import BetaBernoulli
@@ -19,7 +20,6 @@ from bayesbandit.policies.choosing import Choices, choose_batch, choose_top
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.situation import Situation
 from bayesbandit.policies.thompson import Thompson
-from bayesbandit.values import number, numbers, whole
 
 MAX_DECISIONS = 50_000_000
 _NO_FEATURES = np.empty(0)

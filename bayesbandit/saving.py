@@ -12,8 +12,8 @@ from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write
 from bayesbandit.arms import Arms
 from bayesbandit.clock import Clock
 from bayesbandit.features import Encoder
+from bayesbandit.inference.values import plain, shown
 from bayesbandit.learner import Learner
-from bayesbandit.values import plain, shown
 
 if TYPE_CHECKING:
     from bayesbandit.bandit import Bandit

@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from scipy.special import ndtr
 
+from bayesbandit.inference.values import listed, number
 from bayesbandit.models.arrays import Floats
 from bayesbandit.policies.situation import read_values
 from bayesbandit.text import figure
-from bayesbandit.values import listed, number
 
 if TYPE_CHECKING:
     from bayesbandit.bandit import Bandit

@@ -6,10 +6,10 @@ import numpy as np
 
 from bayesbandit.arms import Arms
 from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.values import number
 from bayesbandit.models.arrays import Floats
 from bayesbandit.policies.selection import inclusion
 from bayesbandit.policies.situation import read_values
-from bayesbandit.values import number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,12 +9,14 @@ import functools
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,3 +66,24 @@ def _cache_folder(module: str) -> Path | None:
 def _source(module: str) -> bytes:
     path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
     return path.read_bytes() if path.is_file() else b""
+
+
+@functools.cache
+def say_compiling() -> None:
+    """Explain the wait, once in a process."""
+    print("bayesbandit: compiling for this machine; later runs will not need to", file=sys.stderr)
+
+
+class _Notice(event.Listener):
+    """Like a progress bar, it speaks only to a terminal."""
+
+    def on_start(self, happening: event.Event) -> None:
+        ours = str(happening.data["dispatcher"].py_func.__module__).startswith("bayesbandit.")
+        if ours and sys.stderr and sys.stderr.isatty():
+            say_compiling()
+
+    def on_end(self, happening: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -22,6 +22,7 @@ from bayesbandit.inference.smc.population import Population
 from bayesbandit.inference.smc.stream import Stream, Table
 from bayesbandit.models.arrays import Floats
 
+_MAX_ARMS = 100_000
 _MAX_LAG = 0.98
 """Forgetting reaches the particles once it has come to this: an error of 1% in their sd."""
 _SMALL_BATCH = 32
@@ -50,6 +51,8 @@ class ProgramPosterior(Posterior):
     ) -> None:
         self.model, self.n_arms, self._seed, self._size = model, n_arms, seed, particles
         self._arguments = arguments = Arguments.of(model, n_arms, arm_features)
+        if n_arms > _MAX_ARMS:
+            raise ValueError(f"a Pyro program can have up to {_MAX_ARMS:,} arms, not {n_arms:,}")
         self.independent, self.contextual = not arguments.joint, arguments.contextual
         self.columns, self.optional_columns = arguments.required, arguments.optional
         self._review, self._lag = Review.first(model), 1.0

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
@@ -73,7 +73,7 @@ def evaluate(
     the discount leaves a millionth of the weight (up to a thousandth, if noise would hide the
     rest), which the interval then allows for.
     """
-    _check_count(episodes, "episodes", least=2)
+    whole(episodes, "episodes", 2, 10**8)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
     rollout, rng = solution.rollout(model), np.random.default_rng(seed)
@@ -105,7 +105,7 @@ def evaluate(
 
 def _steps(solution: Solution, discount: float, steps: int | None) -> int:
     if steps is not None:
-        _check_count(steps, "steps", least=1)
+        whole(steps, "steps", 1)
         if steps > (solution.horizon or steps):
             raise ValueError(f"the policy has a horizon of {solution.horizon}, not {steps} steps")
         return steps
@@ -118,11 +118,6 @@ def _steps(solution: Solution, discount: float, steps: int | None) -> int:
 
 def _steps_until(weight: float, discount: float) -> int:
     return math.ceil(math.log(weight) / math.log(discount)) if discount else 1
-
-
-def _check_count(count: Any, what: str, least: int) -> None:
-    if not isinstance(count, Integral) or count < least:
-        raise ValueError(f"{what} must be a whole number, {least} or more, not {count!r}")
 
 
 def _idle_states(table: TabularPOMDP) -> Bools:

@@ -11,8 +11,8 @@ from bayesbandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
 from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.simulate import POLICIES, find_policy
+from bayesbandit.inference.values import listed
 from bayesbandit.text import figure
-from bayesbandit.values import listed
 
 DECLINED = 3
 """The exit status where the log cannot tell."""

@@ -25,8 +25,8 @@ from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.spread import Report, spread
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.values import whole
 
 DRAWS, BINS = 99, 20
 FALSE_ALARMS = 0.01

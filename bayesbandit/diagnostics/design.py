@@ -14,8 +14,8 @@ from bayesbandit.inference.particles.models import has_open_units
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.programs.rewards import draw_rewards
 from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.values import listed, numbers, whole
 from bayesbandit.models.arrays import Floats
-from bayesbandit.values import listed, numbers, whole
 
 
 @dataclass(frozen=True)

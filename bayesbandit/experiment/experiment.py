@@ -14,9 +14,9 @@ from bayesbandit.experiment.deciding import Decider, RecordedDecision
 from bayesbandit.experiment.replica import Chooser, Replica
 from bayesbandit.experiment.reporting import Reporter
 from bayesbandit.experiment.threads import gate
+from bayesbandit.inference.values import number, shown
 from bayesbandit.policies.policy import Policy
 from bayesbandit.saving import _storable
-from bayesbandit.values import number, shown
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from bayesbandit.experiment import schema
 from bayesbandit.experiment.database import Database, Result, Session
-from bayesbandit.values import listed, plain
+from bayesbandit.inference.values import listed, plain
 
 OUTCOMES = "outcomes"
 """The kind of entry that holds rows to learn from. The others change the layout."""

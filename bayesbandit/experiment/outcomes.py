@@ -15,7 +15,7 @@ from bayesbandit.bandit import Bandit
 from bayesbandit.experiment.database import Session
 from bayesbandit.experiment.errors import ConflictingReward, LateReward, UnknownDecision
 from bayesbandit.experiment.journal import OUTCOMES, Journal, Record, to_json
-from bayesbandit.values import listed, numbers, shown
+from bayesbandit.inference.values import listed, numbers, shown
 
 _SETTLED_AT_ONCE = 10_000
 

@@ -11,7 +11,7 @@ from bayesbandit.experiment.errors import UnknownDecision
 from bayesbandit.experiment.journal import Record
 from bayesbandit.experiment.replica import Replica
 from bayesbandit.experiment.screening import Screen
-from bayesbandit.values import shown
+from bayesbandit.inference.values import shown
 
 _ID = re.compile("[0-9a-f-]{1,64}")
 

@@ -16,8 +16,8 @@ from bayesbandit.inference.closed_forms.base import ClosedForm
 from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
 from bayesbandit.inference.posterior import Posterior
+from bayesbandit.inference.values import listed, number, numbers, shown, whole
 from bayesbandit.learner import Learner
-from bayesbandit.values import listed, number, numbers, shown, whole
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ DEFAULT_ERROR = 0.04
 """In posterior sds."""
 _FEWEST_BATCHES = 8
 _MOST_BATCHES = {"simulated stopping": 256, "outcome counts": 1024}
+_GREAT_EFFORT = 4
 _COVERAGE = 0.999
 _MOST_MISFIT = 0.05
 
@@ -83,15 +84,20 @@ def careful_index(
 ) -> Estimate:
     """Pool independent batches of particles from `draw` until their spread allows `tolerance`."""
     batches: list[_Batch] = []
+    effort = 1
     with progress_bar("narrowing the index", 1.0) as report:
         while True:
-            batches += [_solve(draw(), discount, rng) for _ in range(_FEWEST_BATCHES)]
+            batches += [_solve(draw(), discount, rng, effort) for _ in range(_FEWEST_BATCHES)]
             estimate, sd, floor = _pool(batches)
             # More batches cannot remove a bias, so they stop once it is most of the error.
-            wanted = max(DEFAULT_ERROR * sd if tolerance is None else tolerance, 1.5 * floor)
-            spent = len(batches) / _MOST_BATCHES[estimate.method]
+            aim = DEFAULT_ERROR * sd if tolerance is None else tolerance
+            wanted = max(aim, 1.5 * floor)
+            spent = effort * len(batches) / _MOST_BATCHES[estimate.method]
             if estimate.error <= wanted or spent >= 1:
                 return estimate
+            if effort == 1 and estimate.method == "simulated stopping" and estimate.error > 2 * aim:
+                # A rule that is fitted to more paths is less optimistic, which lowers the floor.
+                batches, effort = [], _GREAT_EFFORT
             report(max(spent, ((wanted - floor) / (estimate.error - floor)) ** 2))
 
 
@@ -99,7 +105,7 @@ def _horizon(discount: float, remaining: float) -> int:
     return max(math.ceil(math.log(remaining) / math.log(discount)), 2)
 
 
-def _solve(particles: Particles, discount: float, rng: np.random.Generator) -> _Batch:
+def _solve(particles: Particles, discount: float, rng: np.random.Generator, effort: int) -> _Batch:
     mean, sd = mean_and_sd(particles)
     if sd == 0 or discount == 0:
         return _Batch(mean, sd, mean)
@@ -111,8 +117,9 @@ def _solve(particles: Particles, discount: float, rng: np.random.Generator) -> _
         index, time = recursive_index(thin, discount, horizon)
         return _Batch(mean, sd, mean + sd * index, time)
     tracked, times = arm.thinned(256, rng), stopping.checkpoints(horizon, 1.08)
-    rule = stopping.fit_rule(stopping.simulate_paths(tracked, tracked, 2048, times, rng), discount)
-    paths = stopping.simulate_paths(arm, tracked, 3072, times, rng)
+    fitted = stopping.simulate_paths(tracked, tracked, 2048 * effort, times, rng)
+    rule = stopping.fit_rule(fitted, discount)
+    paths = stopping.simulate_paths(arm, tracked, 3072 * effort, times, rng)
     index, time = stopping.score_rule(rule, paths, discount)
     return _Batch(mean, sd, mean + sd * index, time, sd * (rule.retirement - index), True)
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.arms import Arms
+from bayesbandit.inference.values import as_array, listed, number, numbers
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.offline.intervals import mean_interval
-from bayesbandit.values import as_array, listed, number, numbers
 
 MIN_EFFECTIVE_SIZE = 100
 MIN_VARIED_REWARDS = 5

@@ -12,10 +12,10 @@ from scipy import sparse
 from bayesbandit.arms import Arms
 from bayesbandit.bandit import Bandit
 from bayesbandit.features import as_contexts
+from bayesbandit.inference.values import numbers
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.offline.logged import Logged, factorised
 from bayesbandit.policies.policy import Policy
-from bayesbandit.values import numbers
 
 _ROUNDING = 0.011
 """Chances typed as 0.33, 0.33 and 0.33 still add up."""

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.pomdp.learning import Ensemble, POMDPPosterior
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.values import whole
 
 _CANDIDATES = 8
 """Draws to choose each model from."""
@@ -23,7 +23,7 @@ def bayes_adaptive(posterior: POMDPPosterior, models: int = 32, seed: Any = 0) -
     The solver's bounds are for these draws, which stand in for the posterior. Like every policy,
     this one learns from observations alone: return the reward from `observation` if it tells.
     """
-    return ensemble(posterior, whole(models, "models", 1), np.random.default_rng(seed))
+    return ensemble(posterior, whole(models, "models", 1, 10**5), np.random.default_rng(seed))
 
 
 def ensemble(posterior: POMDPPosterior, count: int, rng: np.random.Generator) -> Ensemble:

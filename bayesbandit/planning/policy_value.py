@@ -18,10 +18,11 @@ from bayesbandit.inference.pomdp import NotFinite, tabulate
 from bayesbandit.inference.pomdp.learning import Ensemble, POMDPPosterior
 from bayesbandit.inference.pomdp.learning.ensemble import model_numbers
 from bayesbandit.inference.pomdp.states import sums_by
+from bayesbandit.inference.progress import progress_bar
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.planning.adaptive import ensemble
 from bayesbandit.solvers import Solution
-from bayesbandit.values import whole
 
 _CUT_OFF = 1e-4
 """By default, episodes stop where the discount leaves this share of the weight."""
@@ -70,7 +71,7 @@ def policy_values(
         raise ValueError(f"expected what solve returns, not {solution!r}")
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
-    draws, episodes = whole(draws, "draws", 2), whole(episodes, "episodes", 20)
+    draws, episodes = whole(draws, "draws", 2, 10**5), whole(episodes, "episodes", 20, 10**5)
     rng = np.random.default_rng(seed)
     worlds = ensemble(posterior, draws, rng)
     length = _length(solution, worlds.discount, steps)
@@ -112,8 +113,11 @@ def _simulate(
     # The rollout does not say where its episodes began, so it is given their first states.
     rollout.simulator = given = copy.copy(rollout.simulator)
     batch = max(_BATCH_ENTRIES // solution.model.n_states, 256)
-    for first in range(0, count, batch):
-        given.initial = lambda size, _, first=first: starts[first : first + size].copy()
-        for turn in rollout.turns(min(batch, count - first), steps, rng):
-            returns[first + turn.episodes] += worlds.discount**turn.step * turn.rewards
+    with progress_bar("episodes", count) as report:
+        for first in range(0, count, batch):
+            size = min(batch, count - first)
+            given.initial = lambda size, _, first=first: starts[first : first + size].copy()
+            for turn in rollout.turns(size, steps, rng):
+                returns[first + turn.episodes] += worlds.discount**turn.step * turn.rewards
+                report(first + size * turn.step / steps)
     return model_numbers(starts if world is worlds else world.states.rows[starts]), returns

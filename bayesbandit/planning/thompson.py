@@ -13,11 +13,11 @@ import numpy as np
 
 from bayesbandit.inference.pomdp import Belief, ImpossibleObservation, initial_belief, simulator
 from bayesbandit.inference.pomdp.learning import POMDPPosterior
+from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.planning.adaptive import check_posterior
 from bayesbandit.solvers import Solution, solve
-from bayesbandit.values import whole
 
 _SOLVING: dict[str, Any] = {"precision": 0.01, "time_limit": 2.0, "progress": False}
 """A drawn model is only a guess, and not worth the solver's usual minute."""

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.values import listed
 from bayesbandit.models.arrays import Floats
 from bayesbandit.plots.labels import axes, label, legend_beside
-from bayesbandit.values import listed
 
 _LINES, _NAMED_ROWS, _MAP_ROWS = 6, 25, 2000
 _BAND = (0.05, 0.95)

@@ -7,9 +7,9 @@ from matplotlib.ticker import PercentFormatter
 from bayesbandit.bandit import Bandit
 from bayesbandit.diagnostics.calibration import BINS, Calibration
 from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
+from bayesbandit.inference.values import listed
 from bayesbandit.models.arrays import Floats
 from bayesbandit.plots.labels import axes, label, legend_beside
-from bayesbandit.values import listed
 
 _BARS, _CURVES = 40, 9
 

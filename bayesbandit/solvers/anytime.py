@@ -1,10 +1,8 @@
 """What makes a solver anytime: its limits, Ctrl-C, the history of its bounds, a progress bar."""
 
 import contextlib
-import functools
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
+from bayesbandit.inference.kernel import say_compiling
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.solution import Solution
@@ -109,7 +108,7 @@ class Run(event.Listener):
 
     def on_start(self, happening: event.Event) -> None:
         if happening.kind == _COMPILING:
-            _say_compiling()
+            say_compiling()
         self._paused_since.append(time.perf_counter())
 
     def on_end(self, _: Any) -> None:
@@ -133,8 +132,3 @@ class Run(event.Listener):
             done = max(done, math.log(first_gap / self.gap) / math.log(first_gap / self.precision))
         text = f"{self.method}: {self.lower:.6g} to {self.upper:.6g}, gap {self.gap:.3g}"
         self._bar.update(self._bar.task_ids[0], completed=done, description=text)
-
-
-@functools.cache
-def _say_compiling() -> None:
-    print("bayesbandit: compiling the solver; later runs will not need to", file=sys.stderr)

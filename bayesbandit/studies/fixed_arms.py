@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.inference.values import numbers
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson, Normal
 from bayesbandit.studies.environment import Environment, Model, World
-from bayesbandit.values import numbers
 
 Sampler = Callable[[Floats, Floats, np.random.Generator], Floats]
 """Means and noise sds to rewards."""

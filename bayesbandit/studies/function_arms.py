@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.inference.values import number, numbers, whole
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.studies.environment import Environment, Model, World
-from bayesbandit.values import number, numbers, whole
 
 
 class FunctionArms(Environment):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.features import Encoder
+from bayesbandit.inference.values import as_array, listed, numbers
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.linear import Linear
 from bayesbandit.studies.environment import Environment, Model, World
-from bayesbandit.values import as_array, listed, numbers
 
 
 class LabelledTable(Environment):

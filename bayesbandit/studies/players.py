@@ -7,12 +7,12 @@ import numpy as np
 from bayesbandit.bandit import Bandit
 from bayesbandit.inference.engines import CLOSED_FORMS
 from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.values import listed
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.selection import as_scores, best
 from bayesbandit.policies.situation import Situation
 from bayesbandit.studies.environment import Environment, Model
-from bayesbandit.values import listed
 
 
 def plays_side_by_side(model: Model, environment: Environment) -> bool:

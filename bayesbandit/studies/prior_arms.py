@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.engines import CLOSED_FORMS
+from bayesbandit.inference.values import whole
 from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson, Normal
 from bayesbandit.studies.environment import Environment, Model, World
 from bayesbandit.studies.fixed_arms import SteadyWorld, bernoulli, normal, poisson
-from bayesbandit.values import whole
 
 _SAMPLERS = {BetaBernoulli: bernoulli, GammaPoisson: poisson, Normal: normal}
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.spread import Report, spread
+from bayesbandit.inference.values import number, whole
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.thompson import Thompson
@@ -20,7 +21,6 @@ from bayesbandit.studies.fixed_arms import BernoulliArms
 from bayesbandit.studies.players import Live, SideBySide, plays_side_by_side
 from bayesbandit.studies.prior_arms import PriorArms
 from bayesbandit.studies.study import MEASURES, Study, Tally
-from bayesbandit.values import number, whole
 
 MAX_RUNS = 10**6
 _BLOCK_RUNS, _BLOCK_ARMS = 500, 2_000_000  # the second, over all its runs, bounds its memory

@@ -35,8 +35,8 @@ def initial_belief(
     if particles is not None:
         if isinstance(particles, bool) or not isinstance(particles, Real) or particles % 1 != 0:
             raise ValueError(f"particles must be a whole number, not {particles!r}")
-        if particles < 1:
-            raise ValueError(f"particles must be 1 or more, not {particles!r}")
+        if not 1 <= particles <= 10**8:
+            raise ValueError(f"particles must be 1 or more, up to 10**8, not {particles!r}")
         return ParticleBelief.at_start(model, int(particles), seed, visible)
     try:
         rule = exact_filter(model)

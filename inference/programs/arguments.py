@@ -46,7 +46,9 @@ class Arguments:
         others = {name: default for name, default in defaults.items() if name not in _RESERVED}
         required = tuple(name for name in others if others[name] is inspect.Parameter.empty)
         # A user's default is a setting; that of a built-in model is a column that may be left out.
-        optional = sorted(set(others) - set(required)) if isinstance(model, RewardModel) else []
+        optional: list[str] = (
+            sorted(set(others) - set(required)) if isinstance(model, RewardModel) else []
+        )
         optional_values = {name: float(others[name]) for name in optional}
         return cls(frozenset(defaults), required, optional_values, n_arms, arm_features)
 

@@ -135,6 +135,8 @@ class _OutOfPlace(TorchFunctionMode):
             return low + (high - low) * torch.rand(args[0].shape)
         if func is torch.Tensor.exponential_ and len(args) == 1:
             return -torch.log1p(-torch.rand(args[0].shape))
+        if func is torch.Tensor.clamp_:  # vmap would loop over the particles
+            return args[0].copy_(args[0].clamp(*args[1:], **(kwargs or {})))
         if func is torch.Tensor.cauchy_ and len(args) == 1:
             return torch.tan(math.pi * (torch.rand(args[0].shape) - 0.5))
         return func(*args, **(kwargs or {}))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.smc.mixture import fit_mixture
 from bayesbandit.inference.smc.moves import rejuvenate
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
@@ -34,21 +35,23 @@ def temper(
     """
     progress, strides = 0.0, []
     budget, window = (round(patience * (4 + 3 * math.sqrt(target.dim)) * n) for n in (10, 0.7))
-    for _ in range(budget):
-        # A share of the rest of the way, from the present density to the end.
-        step = _longest_step(population, at_end)
-        if step == 1:
-            return renew(target, population.reweighted(at_end), end, rng), True
-        # A posterior that narrows takes ever longer strides; one that travels does not.
-        strides.append(step * (1 - progress))
-        if step * budget < 1 and len(strides) > window and strides[-1] < 1.2 * strides[-window]:
-            break
-        here = population.log_density
-        population = population.reweighted(_blend(here, at_end, step))
-        progress += strides[-1]
-        between = _between(start, end, progress)
-        population = rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
-        at_end = end(population.position, False).log_density
+    with progress_bar("fitting", 1.0) as report:
+        for _ in range(budget):
+            # A share of the rest of the way, from the present density to the end.
+            step = _longest_step(population, at_end)
+            if step == 1:
+                return renew(target, population.reweighted(at_end), end, rng), True
+            # A posterior that narrows takes ever longer strides; one that travels does not.
+            strides.append(step * (1 - progress))
+            if step * budget < 1 and len(strides) > window and strides[-1] < 1.2 * strides[-window]:
+                break
+            here = population.log_density
+            population = population.reweighted(_blend(here, at_end, step))
+            progress += strides[-1]
+            report(math.log(progress / strides[0]) / -math.log(strides[0]))
+            between = _between(start, end, progress)
+            population = rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
+            at_end = end(population.position, False).log_density
     return population.reweighted(at_end), False
 
 

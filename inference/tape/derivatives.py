@@ -17,7 +17,7 @@ from bayesbandit.inference.tape.graph import (
     scale,
     where,
 )
-from bayesbandit.inference.tape.machine import Op
+from bayesbandit.inference.tape.instructions import Op
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.tape import machine
-from bayesbandit.inference.tape.machine import Op
+from bayesbandit.inference.tape.instructions import Op
 
 # What a node depends on, as bits.
 PARTICLE, ROW = 1, 2

@@ -9,70 +9,19 @@ and the cost of decoding it is shared. A tape has four stages:
 4. the rest, which may read sums over the rows.
 """
 
-import math
-from enum import IntEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesbandit.inference.kernel import kernel
-from bayesbandit.inference.tape import functions
+from bayesbandit.inference.tape.instructions import Op
+from bayesbandit.inference.tape.pure import apply, bare
 from bayesbandit.models.arrays import Floats
 
 LANES = 64
 BLOCK = 16
 """Long dot products are done for this many rows at once, so that operands stay in the cache."""
-
-
-class Op(IntEnum):
-    """An instruction is (op, out, a, b, c). Below, x, y, z are the registers a, b, c; s and t are
-    the scalars b and c: one of the row's if the index is positive or 0, otherwise a constant."""
-
-    AFFINE = auto()  # x * s + t
-    AXPY = auto()  # x * s + z
-    MULTIPLY_ADD = auto()  # x * y + z
-    MULTIPLY = auto()
-    ADD_SCALED_TO = auto()  # out += x * s
-    ADD_PRODUCT_TO = auto()  # out += x * y
-    FILL = auto()  # s
-    GATHER = auto()  # register a + s, of c
-    SCATTER = auto()  # register out + s, of c, += x
-    LOOKUP = auto()  # constant b + x, of c
-    DOTS = auto()  # a block of registers = for each row, c registers . as many scalars
-    FROM_BLOCK = auto()  # this row's register of the block a
-    TO_BLOCK = auto()  # this row's register of the block out = x
-    ADD_DOTS_TO = auto()  # c registers += for each row, its register of the block a * c scalars
-    POSITION = auto()  # coordinate b + row * c
-    COLUMN = auto()  # the rows' column b
-    WEIGHT = auto()
-    STORE = auto()  # output b + row * c = x
-    STORE_SCALAR = auto()  # the rows' scalar b = x
-    # From here on, pure functions of x, y, z.
-    DIVIDE = auto()
-    SCALE = auto()  # x * y, but 0 where x is 0
-    WHERE = auto()
-    LESS = auto()
-    LESS_EQUAL = auto()
-    EQUAL = auto()
-    ABS = auto()
-    FLOOR = auto()
-    SQRT = auto()
-    EXP = auto()
-    LOG = auto()
-    LOG1P = auto()
-    SIGMOID = auto()
-    SOFTPLUS = auto()
-    LGAMMA = auto()
-    DIGAMMA = auto()
-    EXPM1 = auto()
-    TANH = auto()
-    SIN = auto()
-    COS = auto()
-    ATAN = auto()
-    ERF = auto()
-    ERFC = auto()
-    LOG_NDTR = auto()
 
 
 class Tape(NamedTuple):
@@ -103,10 +52,6 @@ def evaluate(op: Op, *arguments: Floats | float) -> Floats:
     header = [(2, 2, 2, 2, len(body) + 3), (4, 0, 1, 0, 0)]
     code = np.array([*header, *body, (Op.STORE, 3, 0, 0, 0)], np.int32)
     return run(code, np.empty(0), position, np.empty((0, 0)), np.empty(0))[0]
-
-
-# Without reference counting, taking a register out of the array costs nothing.
-_bare = kernel(fastmath={"contract"}, _nrt=False, forceinline=True)
 
 
 @kernel
@@ -147,15 +92,15 @@ def _execute(code: NDArray[np.int32], n_rows: int, memory: _Memory, first: int, 
             elif op <= Op.STORE_SCALAR:
                 _transfer(op, registers[out], b + row * c, memory, first, lanes)
             else:
-                _apply(op, registers[out], registers[a], registers[b], registers[c])
+                apply(op, registers[out], registers[a], registers[b], registers[c])
 
 
-@_bare
+@bare
 def _scalar(index: int, memory: _Memory, row: int) -> float:
     return memory.scalars[row, index] if index >= 0 else memory.constants[~index]
 
 
-@_bare
+@bare
 def _arithmetic(op: int, out: int, a: int, b: int, c: int, memory: _Memory, row: int) -> None:
     registers = memory.registers
     result, x = registers[out], registers[a]
@@ -187,7 +132,7 @@ def _arithmetic(op: int, out: int, a: int, b: int, c: int, memory: _Memory, row:
         result[:] = _scalar(b, memory, row)
 
 
-@_bare
+@bare
 def _index(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: int) -> None:
     """An index out of range gives NaN, which the caller reports."""
     registers = memory.registers
@@ -209,7 +154,7 @@ def _index(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: i
             result[i] += x[i]
 
 
-@_bare
+@bare
 def _blockwise(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: int) -> None:
     registers, place = memory.registers, row % BLOCK
     scalars = memory.scalars[row - place : row - place + BLOCK, b : b + size]
@@ -246,7 +191,7 @@ def _add_product(results: Floats, matrix: Floats, sources: Floats) -> None:
                 result[i] += x[i] * s0
 
 
-@_bare
+@bare
 def _transfer(op: int, x: Floats, index: int, memory: _Memory, first: int, lanes: int) -> None:
     if op == Op.POSITION:
         source = memory.position[index, first:]
@@ -266,99 +211,3 @@ def _transfer(op: int, x: Floats, index: int, memory: _Memory, first: int, lanes
         for i in range(lanes):
             memory.scalars[first + i, index] = x[i]
     x[lanes:] = 1.0  # leftover lanes must not hold subnormal numbers, which are slow
-
-
-@_bare
-def _apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
-    """One of the pure functions."""
-    if op <= Op.EQUAL:
-        _combine(op, result, x, y, z)
-    elif op <= Op.SOFTPLUS:
-        _elementary(op, result, x)
-    else:
-        _special(op, result, x)
-
-
-@_bare
-def _combine(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
-    if op == Op.DIVIDE:
-        for i in range(len(result)):
-            result[i] = x[i] / y[i]
-    elif op == Op.SCALE:
-        for i in range(len(result)):
-            product = x[i] * y[i]
-            result[i] = 0.0 if x[i] == 0 else product
-    elif op == Op.WHERE:
-        for i in range(len(result)):
-            chosen, other = y[i], z[i]
-            result[i] = chosen if x[i] != 0 else other
-    elif op == Op.LESS:
-        for i in range(len(result)):
-            result[i] = x[i] < y[i]
-    elif op == Op.LESS_EQUAL:
-        for i in range(len(result)):
-            result[i] = x[i] <= y[i]
-    else:
-        for i in range(len(result)):
-            result[i] = x[i] == y[i]
-
-
-@_bare
-def _elementary(op: int, result: Floats, x: Floats) -> None:  # noqa: C901
-    if op == Op.EXP:
-        for i in range(len(result)):
-            result[i] = functions.exp(x[i])
-    elif op == Op.LOG:
-        for i in range(len(result)):
-            result[i] = functions.log(x[i])
-    elif op == Op.LOG1P:
-        for i in range(len(result)):
-            result[i] = functions.log1p(x[i])
-    elif op == Op.SIGMOID:
-        for i in range(len(result)):
-            result[i] = functions.sigmoid(x[i])
-    elif op == Op.SOFTPLUS:
-        for i in range(len(result)):
-            result[i] = functions.softplus(x[i])
-    elif op == Op.SQRT:
-        for i in range(len(result)):
-            result[i] = np.sqrt(x[i])
-    elif op == Op.ABS:
-        for i in range(len(result)):
-            result[i] = abs(x[i])
-    else:
-        for i in range(len(result)):
-            result[i] = np.floor(x[i])
-
-
-@kernel(fastmath={"contract"}, _nrt=False)
-def _special(op: int, result: Floats, x: Floats) -> None:
-    if op == Op.LGAMMA:
-        for i in range(len(result)):
-            result[i] = functions.lgamma(x[i])
-        for i in range(len(result)):
-            if x[i] < 0:
-                result[i] = math.lgamma(x[i])
-    elif op == Op.DIGAMMA:
-        for i in range(len(result)):
-            result[i] = functions.digamma(x[i])
-    else:
-        for i in range(len(result)):
-            result[i] = _from_library(op, x[i])
-
-
-@_bare
-def _from_library(op: int, x: float) -> float:
-    if op == Op.EXPM1:
-        return math.expm1(x)
-    if op == Op.TANH:
-        return math.tanh(x)
-    if op == Op.SIN:
-        return math.sin(x)
-    if op == Op.COS:
-        return math.cos(x)
-    if op == Op.ATAN:
-        return math.atan(x)
-    if op == Op.ERF:
-        return math.erf(x)
-    return math.erfc(x) if op == Op.ERFC else functions.log_ndtr(x)

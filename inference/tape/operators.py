@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bayesbandit.inference.tape import graph
 from bayesbandit.inference.tape.graph import Node, Scalar
-from bayesbandit.inference.tape.machine import Op
+from bayesbandit.inference.tape.instructions import Op
 
 Symbols = NDArray[Any]
 

@@ -16,7 +16,8 @@ from bayesbandit.inference.tape.graph import (
     in_order,
     level,
 )
-from bayesbandit.inference.tape.machine import BLOCK, Op, Tape
+from bayesbandit.inference.tape.instructions import Op
+from bayesbandit.inference.tape.machine import BLOCK, Tape
 
 _ROWS, _BEFORE, _BODY, _AFTER = range(4)
 _SUMS = (Form.SUM, Form.SUMS, Form.SUMS_TIMES)

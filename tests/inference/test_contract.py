@@ -265,3 +265,8 @@ def test_global_state_is_left_as_it_was_even_by_threads():
     assert torch.equal(before, torch.get_rng_state())
     assert torch.get_default_dtype() == torch.float32
     assert dist.is_validation_enabled()
+
+
+def test_too_many_arms_are_refused_at_once():
+    with pytest.raises(ValueError, match="up to 100,000 arms"):
+        ProgramPosterior(heavy_tailed, 10**6)

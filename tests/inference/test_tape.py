@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesbandit.inference.programs.batched import Traced, Untraced, batch
 from bayesbandit.inference.tape import machine
-from bayesbandit.inference.tape.machine import Op
+from bayesbandit.inference.tape.instructions import Op
 from bayesbandit.models import Censored, Hurdle
 
 F = torch.nn.functional

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population, subset
 from bayesbandit.inference.smc.sampler import Sampler, warn_if_unmixed
 from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.inference.values import whole
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
@@ -60,7 +60,7 @@ class POMDPPosterior:
     def __init__(
         self, program: Callable[[], POMDP], particles: int | None = None, seed: int | None = 0
     ) -> None:
-        size = None if particles is None else whole(particles, "particles", 16)
+        size = None if particles is None else whole(particles, "particles", 16, 10**6)
         self.parameters = Parameters(program)
         self.target = EpisodeTarget(Tables(self.parameters))
         self._entropy = int(np.random.default_rng(seed).integers(2**63))
@@ -131,7 +131,7 @@ class POMDPPosterior:
 
     def positions(self, count: int, seed: Any = None) -> Floats:
         """[dim, count] draws in unconstrained coordinates."""
-        count = whole(count, "the number of draws", 1)
+        count = whole(count, "the number of draws", 1, 10**7)
         rng = self._rng(3, self._changes) if seed is None else np.random.default_rng(seed)
         populations = list(itertools.islice(self.generations(), -(-count // self.sampler.size)))
         warn_if_unmixed(populations)
@@ -196,11 +196,5 @@ class POMDPPosterior:
 
         The first chain is this posterior, and the others are independent runs on its episodes.
         """
-        draws, chains = whole(draws, "the number of draws", 1), whole(chains, "chains", 1)
+        draws, chains = whole(draws, "the number of draws", 1, 10**7), whole(chains, "chains", 1)
         return checks.to_arviz(self, draws, chains, np.random.default_rng(seed))
-
-
-def whole(count: Any, what: str, least: int) -> int:
-    if not isinstance(count, Integral) or count < least:
-        raise ValueError(f"{what} must be a whole number, {least} or more, not {count!r}")
-    return int(count)
