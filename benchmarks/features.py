@@ -98,9 +98,9 @@ def table(states):
     return solved(model, trials=5)
 
 
-def solved(model, particles=None, **options):
-    x = SimpleNamespace(model=model, solution=bb.solve(model, **options), action=model.actions[0])
-    x.belief = bb.initial_belief(model, particles, 0)
+def solved(model, particles=None, move=0, **options):
+    x = SimpleNamespace(model=model, solution=bb.solve(model, **options), move=move)
+    x.belief, x.action = bb.initial_belief(model, particles, 0), model.actions[move]
     x.envs = gym.POMDPEnv(model), gym.BeliefEnv(model, particles)
     for env in x.envs:
         env.reset(seed=0)
@@ -167,8 +167,8 @@ STEPS = {
     "Solution.run": lambda x: x.solution.run(steps=50, seed=0),
     "Solution.evaluate": lambda x: x.solution.evaluate(episodes=100, steps=50, seed=0),
     "Solution.save + load": lambda x: (x.solution.save("s"), bb.Solution.load("s", x.model)),
-    "POMDPEnv.step": lambda x: x.envs[0].step(0)[2] and x.envs[0].reset(),
-    "BeliefEnv.step": lambda x: x.envs[1].step(0)[2] and x.envs[1].reset(),
+    "POMDPEnv.step": lambda x: x.envs[0].step(x.move)[2] and x.envs[0].reset(),
+    "BeliefEnv.step": lambda x: x.envs[1].step(x.move)[2] and x.envs[1].reset(),
 }
 POLICIES = (bb.EpsilonGreedy, bb.UCB1, bb.BayesUCB, bb.Gittins, bb.TopTwoThompson)
 PLAIN = (models.GammaPoisson, models.Normal, models.StudentT, models.Revenue)
@@ -262,7 +262,7 @@ TABLE = [
         "plot_beliefs": lambda x: drawn(plots.plot_beliefs([x.belief] * 20)),
         "$ solve --precision 10": lambda x: command("solve model.pomdp --precision 10")}),
     ("RockSample states or so", 100, 2500, same, {"tabulate": lambda n: bb.tabulate(rocks(n))}),
-    ("RockSample states or so", 100, 1000, lambda n: solved(rocks(n), trials=5), STEPS),
+    ("RockSample states or so", 100, 1000, lambda n: solved(rocks(n), move=4, trials=5), STEPS),
     ("MachineMaintenance particles", 100, 10_000, lambda n: solved(
         models.MachineMaintenance(), n, trials=5), STEPS),
     ("LightDark particles", 100, 10_000, lambda n: solved(
