@@ -55,7 +55,7 @@ def rates(label, url, count):
     plain, linear = new(), new(bb.models.Linear())
     rate(f"{label}: choose", count, plain.choose)
     if label == "SQLite":
-        rate(f"{label}: choose, flush_decisions=True", 2000, new(flush_decisions=True).choose)
+        rate(f"{label}: choose, flush_decisions=False", 2000, new(flush_decisions=False).choose)
     rate(f"{label}: choose, with a timeout", count, new(timeout=3600).choose)
     other, made = pickle.loads(pickle.dumps(plain)), iter(plain.choose_many(1000))
     news = {"untimed": lambda: other.report(next(made), 0)}

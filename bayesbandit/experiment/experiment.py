@@ -36,8 +36,9 @@ class Experiment:
     its reward, or else with `default_reward` (0) and `default_columns`.
 
     A decision waits up to `patience` seconds for particles to take in new rewards, and is then
-    made without them. With `flush_decisions`, SQLite waits for the disk after each decision, as it
-    always does after a reward. Threads may share an experiment, and it survives forks and pickling.
+    made without them. Without `flush_decisions`, SQLite waits for the disk only after a reward: that
+    is quicker, but a power cut may lose the decisions since. Threads may share an experiment, and
+    it survives forks and pickling.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Experiment:
         model: Callable[..., Any] | None = None,
         policy: Policy | None = None,
         patience: float = 0.1,
-        flush_decisions: bool = False,
+        flush_decisions: bool = True,
     ) -> None:
         if not isinstance(name, str) or not name or not name.isprintable():
             raise ValueError(f"an experiment's name must be printable text, not {shown(name)}")

@@ -17,7 +17,7 @@ Sweep = Callable[[], tuple[float, float]]
 
 _SWEEPS_PER_MIX = 4
 _MEMORY = 4
-_MAX_MIXED = 2_000_000  # values; mixing keeps a dozen copies
+_MAX_MIXED = 300_000  # values; mixing keeps a dozen copies, and only one thread does it
 _MAX_SWEEPS = 20_000
 
 
