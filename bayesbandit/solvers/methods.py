@@ -103,6 +103,8 @@ def _solve_point_based(
     trials: int | None,
     beliefs: sparse.csr_array | None,
 ) -> Solution:
+    # After a long search, pruning the policy takes about a tenth as long again.
+    run.time_limit = min(run.time_limit, 0.88 * run.time_limit + 0.6)
     with ThreadPoolExecutor(max(threads - 1, 1)) as helpers:
         search = Search(table, run, seed, helpers, threads, beliefs)
         if run.method == "sarsop":
