@@ -36,9 +36,9 @@ class Experiment:
     its reward, or else with `default_reward` (0) and `default_columns`.
 
     A decision waits up to `patience` seconds for particles to take in new rewards, and is then
-    made without them. Without `flush_decisions`, SQLite waits for the disk only after a reward: that
-    is quicker, but a power cut may lose the decisions since. Threads may share an experiment, and
-    it survives forks and pickling.
+    made without them. Without `flush_decisions`, SQLite waits for the disk only after a reward:
+    that is quicker, but a power cut may lose the decisions since. Threads may share an experiment,
+    and it survives forks and pickling.
     """
 
     def __init__(
