@@ -47,7 +47,9 @@ def run_episode(
     """
     rollout = solution.rollout(model)
     world = rollout.simulator
-    turns = rollout.turns(1, _steps(solution, world.discount, steps), np.random.default_rng(seed))
+    turns = rollout.turns(
+        1, episode_length(solution, world.discount, steps), np.random.default_rng(seed)
+    )
     return [
         (
             world.actions[action],
@@ -78,7 +80,7 @@ def evaluate(
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
     rollout, rng = solution.rollout(model), np.random.default_rng(seed)
     discount = rollout.simulator.discount
-    length = _steps(solution, discount, steps)
+    length = episode_length(solution, discount, steps)
     idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None
     returns, largest = np.zeros(episodes), 0.0
     batch = min(max(_BATCH_ENTRIES // rollout.numbers_per_episode, 256), 2**15)
@@ -103,7 +105,10 @@ def evaluate(
     return ReturnEstimate(mean, mean - margin, mean + margin, error, level, length, returns)
 
 
-def _steps(solution: Solution, discount: float, steps: int | None) -> int:
+def episode_length(
+    solution: Solution, discount: float, steps: int | None, cut_off: float = _CUT_OFF
+) -> int:
+    """`steps`, or else the horizon, or else until the discount leaves `cut_off` of the weight."""
     if steps is not None:
         whole(steps, "steps", 1)
         if steps > (solution.horizon or steps):
@@ -113,7 +118,7 @@ def _steps(solution: Solution, discount: float, steps: int | None) -> int:
         return solution.horizon
     if discount == 1:
         raise ValueError("this model has a discount of 1, so pass steps=")
-    return _steps_until(_CUT_OFF, discount)
+    return _steps_until(cut_off, discount)
 
 
 def _steps_until(weight: float, discount: float) -> int:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.acting.evaluation import episode_length
 from bayesbandit.inference.pomdp import NotFinite, tabulate
 from bayesbandit.inference.pomdp.learning import Ensemble, POMDPPosterior
 from bayesbandit.inference.pomdp.learning.ensemble import model_numbers
@@ -74,7 +75,7 @@ def policy_values(
     draws, episodes = whole(draws, "draws", 2, 10**5), whole(episodes, "episodes", 20, 10**5)
     rng = np.random.default_rng(seed)
     worlds = ensemble(posterior, draws, rng)
-    length = _length(solution, worlds.discount, steps)
+    length = episode_length(solution, worlds.discount, steps, _CUT_OFF)
     numbers, returns = _simulate(solution, worlds, draws * episodes, length, rng)
 
     counts = np.bincount(numbers, minlength=len(worlds.weights)).clip(2)
@@ -88,16 +89,6 @@ def policy_values(
     return PolicyValues(
         float(mean), float(values.std()), lower, upper, level, math.sqrt(error), values, parameters
     )
-
-
-def _length(solution: Solution, discount: float, steps: int | None) -> int:
-    if steps is not None:
-        return whole(steps, "steps", 1)
-    if solution.horizon is not None:
-        return solution.horizon
-    if discount == 1:
-        raise ValueError("this model has a discount of 1, so pass steps=")
-    return math.ceil(math.log(_CUT_OFF) / math.log(discount)) if discount else 1
 
 
 def _simulate(
