@@ -6,7 +6,7 @@ from . import policies as policies
 from . import studies as studies
 from .acting import ReturnEstimate as ReturnEstimate
 from .bandit import Bandit as Bandit
-from .decision import Decision as Decision
+from .bandit import Decision as Decision
 from .diagnostics import calibrate as calibrate
 from .diagnostics import compare_models as compare_models
 from .diagnostics import prior_predictive as prior_predictive

@@ -25,7 +25,7 @@ from bayesbandit.policies.situation import read_values
 from bayesbandit.text import figure
 
 if TYPE_CHECKING:
-    from bayesbandit.bandit import Bandit
+    from bayesbandit.bandit.bandit import Bandit
 
 _DRAWS, _NUMBERS = 10_000, 10_000_000
 _TAIL = 0.01

@@ -11,7 +11,7 @@ import numpy as np
 
 import bayesbandit as bb
 from bayesbandit import models
-from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.spread import spread
 
 ROWS = 600

@@ -44,6 +44,6 @@ def make_posterior(
                 "program that declares them"
             )
         return CLOSED_FORMS[type(model)](model, n_arms)  # type: ignore[arg-type]
-    from bayesbandit.inference.program_posterior import ProgramPosterior
+    from bayesbandit.inference.particles.posterior import ProgramPosterior
 
     return ProgramPosterior(model, n_arms, arm_features=arm_features, seed=seed)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import pandas as pd
 from typer import Option
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
 from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.settings import check_writable

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from bayesbandit import offline
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.cli import log_options as options
 from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.simulate import POLICIES, find_policy

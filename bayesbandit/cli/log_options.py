@@ -10,7 +10,7 @@ import pandas as pd
 from typer import Argument, Option
 
 from bayesbandit.cli.model_names import columns_of, suggest_model
-from bayesbandit.logs import Log, read_log
+from bayesbandit.logs.reading import Log, read_log
 from bayesbandit.models.arrays import Floats
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

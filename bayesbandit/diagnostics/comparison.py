@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.inference.diagnostics.arviz_versions import leave_one_out
 from bayesbandit.inference.diagnostics.program_sites import Observed, observed_sites

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesbandit.arms import Arms
+from bayesbandit.bandit.arms import Arms
+from bayesbandit.bandit.features import Encoder
 from bayesbandit.diagnostics.fit import program_for
-from bayesbandit.features import Encoder
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.particles.models import has_open_units
 from bayesbandit.inference.programs.reward_program import RewardProgram

@@ -18,7 +18,7 @@ from bayesbandit.inference.smc.population import subset
 from bayesbandit.models.arrays import Floats
 
 if TYPE_CHECKING:
-    from bayesbandit.bandit import Bandit
+    from bayesbandit.bandit.bandit import Bandit
 
 CHAINS, DRAWS = 4, 500
 REPLICATES, MOST_ROWS, FEWEST_ROWS = 200, 20_000, 5

@@ -9,9 +9,9 @@ import numpy as np
 
 from bayesbandit.inference.diagnostics.program_sites import arm_sites, positions_of
 from bayesbandit.inference.diagnostics.runs import Chain, chain_of, fresh_run, prior_draws
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.particles.values import values_at
 from bayesbandit.inference.posterior import Posterior
-from bayesbandit.inference.program_posterior import ProgramPosterior
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.progress import progress_bar
@@ -24,7 +24,7 @@ from bayesbandit.models.conjugate import Normal
 from bayesbandit.models.linear import Linear
 
 if TYPE_CHECKING:
-    from bayesbandit.bandit import Bandit
+    from bayesbandit.bandit.bandit import Bandit
 
 
 class Fit:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.decision import Decision
+from bayesbandit.bandit.decision import Decision
 from bayesbandit.experiment.journal import to_json
 from bayesbandit.experiment.layout import Layout, names_in, values_of
 from bayesbandit.experiment.replica import Chooser, Replica

@@ -6,8 +6,9 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any, Self
 
 from bayesbandit.archive import PathLike
-from bayesbandit.arms import _name
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.arms import _name
+from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.saving import _storable
 from bayesbandit.experiment import settings
 from bayesbandit.experiment.database import Database
 from bayesbandit.experiment.deciding import Decider, RecordedDecision
@@ -16,7 +17,6 @@ from bayesbandit.experiment.reporting import Reporter
 from bayesbandit.experiment.threads import gate
 from bayesbandit.inference.values import number, shown
 from bayesbandit.policies.policy import Policy
-from bayesbandit.saving import _storable
 
 if TYPE_CHECKING:
     import pandas as pd

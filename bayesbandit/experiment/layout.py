@@ -12,14 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesbandit.arms import Arms
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.arms import Arms
+from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.features import Encoder, as_context
+from bayesbandit.bandit.saving import _tuples
 from bayesbandit.experiment.journal import Entry
-from bayesbandit.features import Encoder, as_context
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.reward_model import RewardModel
-from bayesbandit.saving import _tuples
 
 ADD_ARM, RETIRE_ARM, FEATURES = "add_arm", "retire_arm", "features"
 

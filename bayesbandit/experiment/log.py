@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesbandit.bandit.history_table import feature_column, moments
+from bayesbandit.bandit.saving import _tuples
 from bayesbandit.experiment.database import Database
 from bayesbandit.experiment.journal import Journal, to_json
 from bayesbandit.experiment.layout import ADD_ARM, FEATURES, read_change
 from bayesbandit.experiment.threads import gate
-from bayesbandit.history_table import feature_column, moments
-from bayesbandit.saving import _tuples
 
 _OWN = ("id", "time", "arm", "propensity", "reward", "reward_status", "reported")
 

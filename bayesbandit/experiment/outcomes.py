@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.experiment.database import Session
 from bayesbandit.experiment.errors import ConflictingReward, LateReward, UnknownDecision
 from bayesbandit.experiment.journal import OUTCOMES, Journal, Record, to_json

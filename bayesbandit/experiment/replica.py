@@ -20,8 +20,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.bandit import Bandit
-from bayesbandit.decision import Decision
+from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.decision import Decision
 from bayesbandit.experiment import outcomes
 from bayesbandit.experiment.errors import StorageError
 from bayesbandit.experiment.journal import OUTCOMES, Entry, Journal, to_json

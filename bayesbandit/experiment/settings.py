@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.saving import _describe
 from bayesbandit.experiment.database import Database
 from bayesbandit.experiment.journal import Journal, to_json
 from bayesbandit.experiment.layout import Layout, names_in
 from bayesbandit.experiment.outcomes import outcomes_of
 from bayesbandit.experiment.replica import to_bytes
 from bayesbandit.inference.values import listed, number
-from bayesbandit.saving import _describe
 
 
 def open_journal(database: Database, name: str, bandit: Bandit | None, *terms: Any) -> Journal:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.clock import Clock
+from bayesbandit.bandit.clock import Clock
+from bayesbandit.bandit.learner import Learner
 from bayesbandit.gittins.accuracy import Indices, check_discount, check_tolerance
 from bayesbandit.gittins.bernoulli import bernoulli_indices
 from bayesbandit.gittins.markov import MarkovArm
@@ -17,7 +18,6 @@ from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.values import listed, number, numbers, shown, whole
-from bayesbandit.learner import Learner
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesbandit.arms import Arms
+from bayesbandit.bandit.arms import Arms
 from bayesbandit.inference.values import as_array, listed, number, numbers
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats, Ints

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.features import Encoder
+from bayesbandit.bandit.features import Encoder
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.bandit import Bandit
-from bayesbandit.features import as_contexts
+from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.features import as_contexts
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.offline.estimate import Estimate
 from bayesbandit.offline.estimators import bounded_mean

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesbandit.arms import Arms
-from bayesbandit.bandit import Bandit
-from bayesbandit.features import as_contexts
+from bayesbandit.bandit.arms import Arms
+from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.features import as_contexts
 from bayesbandit.inference.values import numbers
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.offline.logged import Logged, factorised

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.rows import Rows

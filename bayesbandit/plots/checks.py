@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.calibration import BINS, Calibration
 from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
 from bayesbandit.inference.values import listed

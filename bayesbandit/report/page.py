@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from bayesbandit import plots
 from bayesbandit.archive import PathLike
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
 from bayesbandit.report.spreadsheet import as_csv
 from bayesbandit.text import printable

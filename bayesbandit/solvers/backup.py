@@ -7,13 +7,13 @@ vectors added since. The first costs actions x signals x vectors x the belief's 
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import inner
+from bayesbandit.inference.native.lanes import any_above, dot_rows
 from bayesbandit.models.arrays import Floats
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.blocks import branches_of, members, position
 from bayesbandit.solvers.dynamics import Indices
 from bayesbandit.solvers.graph import belief_of, expand, successor
-from bayesbandit.solvers.native.kernels import inner
-from bayesbandit.solvers.native.lanes import any_above, dot_rows
 from bayesbandit.solvers.pages import NEGLIGIBLE, Singles, add_column
 from bayesbandit.solvers.pools import claim
 from bayesbandit.solvers.state import Worker

@@ -1,9 +1,9 @@
 """How PBVI and Perseus collect beliefs. Neither keeps a duplicate."""
 
+from bayesbandit.inference.native.kernels import entry, inner
+from bayesbandit.inference.native.lanes import overlap_rows
 from bayesbandit.solvers.backup import node_lower
 from bayesbandit.solvers.graph import add_node, best_of, expand, publish, successor, uniform
-from bayesbandit.solvers.native.kernels import entry, inner
-from bayesbandit.solvers.native.lanes import overlap_rows
 from bayesbandit.solvers.state import Worker
 
 _DISTINCT = 2e-6  # in total variation

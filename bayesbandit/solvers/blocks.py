@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayesbandit.inference.native.kernels import entry, inner, view
+from bayesbandit.inference.native.lanes import LANES
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.dynamics import Dynamics, Indices
-from bayesbandit.solvers.native.kernels import entry, inner, view
-from bayesbandit.solvers.native.lanes import LANES
-from bayesbandit.solvers.native.structs import Struct
 from bayesbandit.solvers.observed import known_classes
 
 # `start` is where a branch's successor goes among all those of its block and action.

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
-from bayesbandit.solvers.native.structs import Struct
 
 # Unsigned, since numba checks a signed index for being negative.
 Indices = NDArray[np.uint32]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.blocks import members
 from bayesbandit.solvers.crew import SLICE
-from bayesbandit.solvers.native.kernels import entry
 from bayesbandit.solvers.policy_iteration import copy_winners, evaluate_copies
 from bayesbandit.solvers.pruning import prune, search_only
 from bayesbandit.solvers.search import Search

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from bayesbandit.inference.native.atomics import exchange
+from bayesbandit.inference.native.kernels import inner, view
+from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.models.arrays import Floats
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.blocks import branches_of, members, position
 from bayesbandit.solvers.dynamics import Indices
-from bayesbandit.solvers.native.atomics import exchange
-from bayesbandit.solvers.native.kernels import inner, view
-from bayesbandit.solvers.native.lanes import LANES
 from bayesbandit.solvers.pages import NEGLIGIBLE, Singles, add_column
 from bayesbandit.solvers.pools import claim
 from bayesbandit.solvers.state import Graph, Records, Worker

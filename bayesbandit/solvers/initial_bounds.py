@@ -12,11 +12,11 @@ import itertools
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.dynamics import Dynamics
 from bayesbandit.solvers.fixed_point import GiveUp, iterate
-from bayesbandit.solvers.native.kernels import entry, inner
 
 _CHUNK = 512  # states
 

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import inner
+from bayesbandit.inference.native.lanes import LANES, any_above, dot_rows, overlap_rows, sum_rows
 from bayesbandit.models.arrays import Floats
 from bayesbandit.solvers import pools, simplex
 from bayesbandit.solvers.blocks import members
 from bayesbandit.solvers.dynamics import Indices
 from bayesbandit.solvers.graph import belief_of, cost
-from bayesbandit.solvers.native.kernels import inner
-from bayesbandit.solvers.native.lanes import LANES, any_above, dot_rows, overlap_rows, sum_rows
 from bayesbandit.solvers.pages import NEGLIGIBLE, Singles
 from bayesbandit.solvers.pools import claim
 from bayesbandit.solvers.state import EXACT, MAX_TERMS, Graph, Records, Worker

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from bayesbandit.inference.native.kernels import entry, inner
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers.dynamics import Dynamics
-from bayesbandit.solvers.native.kernels import entry, inner
-from bayesbandit.solvers.native.structs import Struct
 
 _MAX_PASSES = 8
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbandit.inference.native.atomics import exchange, lock
+from bayesbandit.inference.native.kernels import inner
+from bayesbandit.inference.native.lanes import LANES
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers.blocks import Blocks
-from bayesbandit.solvers.native.atomics import exchange, lock
-from bayesbandit.solvers.native.kernels import inner
-from bayesbandit.solvers.native.lanes import LANES
-from bayesbandit.solvers.native.structs import Struct
 from bayesbandit.solvers.pools import Pools, claim
 
 Singles = NDArray[np.float32]

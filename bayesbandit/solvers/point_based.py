@@ -11,6 +11,7 @@ import itertools
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.backup import back_up, node_lower
@@ -18,7 +19,6 @@ from bayesbandit.solvers.belief_sets import add_farthest, add_simulated
 from bayesbandit.solvers.blocks import members
 from bayesbandit.solvers.crew import SLICE
 from bayesbandit.solvers.graph import corner_node
-from bayesbandit.solvers.native.kernels import entry
 from bayesbandit.solvers.policy_iteration import improve_policy
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker

@@ -9,12 +9,12 @@ import itertools
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.backup import choice_lower, evaluate, plan
 from bayesbandit.solvers.blocks import members
 from bayesbandit.solvers.fixed_point import GiveUp, iterate
-from bayesbandit.solvers.native.kernels import entry
 from bayesbandit.solvers.pruning import prune, search_also
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.inference.native.atomics import fetch_add
+from bayesbandit.inference.native.kernels import inner
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Ints
-from bayesbandit.solvers.native.atomics import fetch_add
-from bayesbandit.solvers.native.kernels import inner
-from bayesbandit.solvers.native.structs import Struct
 
 NODES, ENTRIES, EDGES, TERMS, RESTS, VECTORS, VALUES, CHILDREN = range(8)
 POINT_PAGES, POINT_LINES, VECTOR_PAGES, VECTOR_LINES = range(8, 12)

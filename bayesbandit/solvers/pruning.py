@@ -7,11 +7,11 @@ to is kept too, though no longer searched, unless a winner is as good in every s
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Ints
 from bayesbandit.solvers import pools
 from bayesbandit.solvers.backup import ROUNDING, activate
 from bayesbandit.solvers.blocks import branches_of, members
-from bayesbandit.solvers.native.kernels import entry, inner
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker
 

@@ -6,6 +6,8 @@ from concurrent.futures import Executor
 import numpy as np
 from scipy import sparse
 
+from bayesbandit.inference.native.kernels import entry
+from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers import initial_bounds, pools
@@ -15,8 +17,6 @@ from bayesbandit.solvers.blocks import Blocks, branches_of, members, position, s
 from bayesbandit.solvers.crew import Crew
 from bayesbandit.solvers.dynamics import Dynamics, Indices
 from bayesbandit.solvers.graph import add_node, publish
-from bayesbandit.solvers.native.kernels import entry
-from bayesbandit.solvers.native.lanes import LANES
 from bayesbandit.solvers.state import Graph, Records, Vectors, Worker
 
 _FIRST_TOLERANCE = 1e-3  # of the initial bounds, relative to a typical reward

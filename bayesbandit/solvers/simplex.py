@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import inner
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.solvers.native.kernels import inner
-from bayesbandit.solvers.native.structs import Struct
 
 MAX_POINTS = 64
 MAX_COLUMNS = 2 * MAX_POINTS + 32

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbandit.inference.native.lanes import LANES
+from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.solvers import pools as pool
 from bayesbandit.solvers.blocks import Blocks
 from bayesbandit.solvers.dynamics import Dynamics, Indices
-from bayesbandit.solvers.native.lanes import LANES
-from bayesbandit.solvers.native.structs import Struct
 from bayesbandit.solvers.pages import Pages, Singles
 from bayesbandit.solvers.pools import Pools
 from bayesbandit.solvers.simplex import MAX_POINTS, Simplex

@@ -9,6 +9,8 @@ proportion. So nodes appear only where they are needed, and the graph has cycles
 
 import numpy as np
 
+from bayesbandit.inference.native.atomics import exchange, lock
+from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Floats
 from bayesbandit.solvers.backup import back_up, choice_lower, node_lower
 from bayesbandit.solvers.blocks import position
@@ -22,8 +24,6 @@ from bayesbandit.solvers.graph import (
     uniform,
 )
 from bayesbandit.solvers.interpolation import Edge, adopt, edge_upper, fit
-from bayesbandit.solvers.native.atomics import exchange, lock
-from bayesbandit.solvers.native.kernels import entry, inner
 from bayesbandit.solvers.state import EXACT, LOCKS, MAX_DEPTH, Worker
 from bayesbandit.solvers.upper import refresh, settle
 

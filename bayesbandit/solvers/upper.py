@@ -1,9 +1,9 @@
 """Backups of the upper bound, through the weights that edges have cached."""
 
+from bayesbandit.inference.native.kernels import inner
+from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.solvers.graph import best_of, cost, expand, successor
 from bayesbandit.solvers.interpolation import edge_upper, fit
-from bayesbandit.solvers.native.kernels import inner
-from bayesbandit.solvers.native.lanes import LANES
 from bayesbandit.solvers.state import EXACT, Worker
 
 # An edge is fitted again when its traffic times the relative growth of its block passes this.

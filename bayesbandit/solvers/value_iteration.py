@@ -6,10 +6,10 @@ Hauskrecht 2000). A sweep costs actions x the terms of all fitted edges, far les
 
 import numpy as np
 
+from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.solvers.crew import SLICE
 from bayesbandit.solvers.fixed_point import iterate
-from bayesbandit.solvers.native.kernels import entry
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.state import Worker
 from bayesbandit.solvers.upper import choice_upper, refresh, store, tighten

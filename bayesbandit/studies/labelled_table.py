@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.features import Encoder
+from bayesbandit.bandit.features import Encoder
 from bayesbandit.inference.values import as_array, listed, numbers
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.linear import Linear

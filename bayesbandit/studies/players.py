@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.bandit import Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.inference.engines import CLOSED_FORMS
 from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.values import listed

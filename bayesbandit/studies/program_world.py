@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.engines import make_posterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.particles.values import values_at
-from bayesbandit.inference.program_posterior import ProgramPosterior
 from bayesbandit.inference.programs.rewards import check_columns, draw_rewards
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.studies.environment import Model, World

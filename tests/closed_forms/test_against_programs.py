@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from tests.closed_forms.cases import (
     ARM_FEATURES,
     ARMS,

@@ -8,7 +8,7 @@ from bayesbandit import models
 from bayesbandit.inference.diagnostics import nuts
 from bayesbandit.inference.diagnostics.conflict import prior_conflict
 from bayesbandit.inference.diagnostics.health import sampler_health
-from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from tests.diagnostics import programs
 from tests.diagnostics.programs import fitted, known_noise, revenue
 

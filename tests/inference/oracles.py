@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.rows import Rows
 
 

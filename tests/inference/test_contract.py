@@ -13,7 +13,7 @@ from pyro.poutine import runtime
 from scipy import stats
 
 import bayesbandit as bb
-from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from tests.inference.oracles import assert_close, draws, fit
 from tests.inference.programs import clicks, heavy_tailed, regression
 

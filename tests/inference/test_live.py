@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesbandit as bb
-from bayesbandit.inference.program_posterior import ProgramPosterior
+from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.rows import Rows
 from tests.inference.oracles import assert_close, draws, fit, weighted_moments
 from tests.inference.programs import clicks, heavy_tailed, known_noise, regression

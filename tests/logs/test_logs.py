@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesbandit.logs import read_log
+from bayesbandit.logs.reading import read_log
 
 CLEAN = "arm,spend,click\nNA,1234.5,1\n007,0,0\nCafé,0.125,1\n"
 TABLE = pd.DataFrame(

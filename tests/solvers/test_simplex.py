@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from bayesbandit.inference.native.kernels import entry
 from bayesbandit.solvers import simplex
-from bayesbandit.solvers.native.kernels import entry
 
 
 @entry

@@ -9,14 +9,14 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
-from bayesbandit.arms import Arms
-from bayesbandit.clock import Clock
-from bayesbandit.features import Encoder
+from bayesbandit.bandit.arms import Arms
+from bayesbandit.bandit.clock import Clock
+from bayesbandit.bandit.features import Encoder
+from bayesbandit.bandit.learner import Learner
 from bayesbandit.inference.values import plain, shown
-from bayesbandit.learner import Learner
 
 if TYPE_CHECKING:
-    from bayesbandit.bandit import Bandit
+    from bayesbandit.bandit.bandit import Bandit
 
 KIND, VERSION = "bandit", 1
 

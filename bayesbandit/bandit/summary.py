@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesbandit.arms import Arms
+from bayesbandit.bandit.arms import Arms
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.values import number
 from bayesbandit.models.arrays import Floats

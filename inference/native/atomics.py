@@ -5,8 +5,8 @@ from typing import Any
 from numba.core import types
 from numba.extending import intrinsic
 
+from bayesbandit.inference.native.kernels import inner
 from bayesbandit.models.arrays import Ints
-from bayesbandit.solvers.native.kernels import inner
 
 
 def _atomic(operation: str) -> Any:

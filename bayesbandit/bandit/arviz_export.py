@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.bandit import MOST_DRAWS, Bandit
+from bayesbandit.bandit.bandit import MOST_DRAWS, Bandit
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.inference.diagnostics.arviz_versions import inference_data
 from bayesbandit.inference.diagnostics.program_sites import observed_sites

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesbandit.features import Encoder
+from bayesbandit.bandit.features import Encoder
 from bayesbandit.inference.values import listed, plain, shown, whole
 from bayesbandit.models.arrays import Bools, Floats, Ints
 

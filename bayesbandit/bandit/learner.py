@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesbandit.clock import Clock
-from bayesbandit.history import TIME, History
+from bayesbandit.bandit.clock import Clock
+from bayesbandit.bandit.history import TIME, History
 from bayesbandit.inference.closed_forms.base import LARGEST
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.rows import Rows

@@ -17,8 +17,8 @@ import pandas as pd
 
 from bayesbandit.archive import PathLike
 from bayesbandit.inference.values import plain, shown
-from bayesbandit.log_cells import parse, tidy
-from bayesbandit.log_files import Cells, Wanted, read_cells
+from bayesbandit.logs.cells import parse, tidy
+from bayesbandit.logs.files import Cells, Wanted, read_cells
 from bayesbandit.models.arrays import Bools, Floats, Ints
 
 _STATUS = "reward_status"

@@ -9,18 +9,18 @@ from typing import IO, TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesbandit import saving
 from bayesbandit.archive import PathLike
-from bayesbandit.clock import Clock
+from bayesbandit.bandit import saving
+from bayesbandit.bandit.clock import Clock
+from bayesbandit.bandit.player import Player
+from bayesbandit.bandit.summary import arm_index, summarise
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Floats
-from bayesbandit.player import Player
 from bayesbandit.policies.choosing import chances
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.situation import Situation
-from bayesbandit.summary import arm_index, summarise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +106,7 @@ class Bandit(Player):
 
     def log(self) -> "pd.DataFrame":
         """The rows as they were given: arm, reward, the model's columns, weight, time, features."""
-        from bayesbandit.history_table import as_frame
+        from bayesbandit.bandit.history_table import as_frame
 
         with self._lock:
             history, slots = self._learner.history, self._encoder.slots or ()
@@ -147,8 +147,8 @@ class Bandit(Player):
             return pd.Series(odds, arm_index(self._arms), name="probability")
 
     def to_arviz(self, *arguments: Any, **options: Any) -> Any:
-        """The posterior for ArviZ: see `bayesbandit.arviz_export.to_arviz`."""
-        from bayesbandit.arviz_export import to_arviz
+        """The posterior for ArviZ: see `bayesbandit.bandit.arviz_export.to_arviz`."""
+        from bayesbandit.bandit.arviz_export import to_arviz
 
         with self._lock:
             return to_arviz(self, *arguments, **options)

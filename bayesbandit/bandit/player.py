@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.arms import Arms
-from bayesbandit.clock import Clock
-from bayesbandit.decision import Decision
-from bayesbandit.features import Encoder, as_context, as_contexts
+from bayesbandit.bandit.arms import Arms
+from bayesbandit.bandit.clock import Clock
+from bayesbandit.bandit.decision import Decision
+from bayesbandit.bandit.features import Encoder, as_context, as_contexts
+from bayesbandit.bandit.learner import Learner
 from bayesbandit.inference.values import number, numbers, whole
-from bayesbandit.learner import Learner
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.conjugate import BetaBernoulli
 from bayesbandit.models.design import Regression

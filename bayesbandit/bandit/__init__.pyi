@@ -1,0 +1,2 @@
+from .bandit import Bandit as Bandit
+from .decision import Decision as Decision

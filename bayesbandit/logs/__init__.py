@@ -1,0 +1,5 @@
+"""Logs of decisions, read from the files that people keep them in."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

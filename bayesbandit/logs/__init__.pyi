@@ -1,0 +1,1 @@
+from .reading import read_log as read_log
