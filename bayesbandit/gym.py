@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp.beliefs.base import Belief
+from bayesbandit.inference.pomdp.beliefs.exact import LikelihoodFilter
+from bayesbandit.inference.pomdp.beliefs.initial import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.errors import NotFinite
-from bayesbandit.inference.pomdp.exact_belief import LikelihoodFilter
-from bayesbandit.inference.pomdp.filters import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.simulators import Model, simulator
 from bayesbandit.inference.pomdp.table_simulator import TableSimulator
 from bayesbandit.inference.pomdp.tabulation import tabulate

@@ -9,7 +9,7 @@ from bayesbandit.models.pomdp import POMDP
 from bayesbandit.models.tabular import TabularPOMDP
 
 if TYPE_CHECKING:
-    from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+    from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 
 Model = POMDP | TabularPOMDP
 Value = TypeVar("Value")
@@ -46,7 +46,7 @@ def simulator(model: Model) -> Simulator:
     def make() -> Simulator:
         if isinstance(model, TabularPOMDP):
             return TableSimulator(model)
-        from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+        from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 
         return ProgramSimulator(model)
 

@@ -10,7 +10,7 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from bayesbandit.inference.pomdp.layout import Layout
+    from bayesbandit.inference.pomdp.programs.layout import Layout
 
 
 class RowIndex:

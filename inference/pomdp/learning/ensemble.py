@@ -8,9 +8,9 @@ import pyro
 import pyro.distributions as dist
 import torch
 
-from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp.beliefs.base import Belief
 from bayesbandit.inference.pomdp.learning.parameters import Parameters, Stacking
-from bayesbandit.inference.pomdp.program_simulator import bind
+from bayesbandit.inference.pomdp.programs.simulator import bind
 from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from bayesbandit.inference.isolation import isolated
-from bayesbandit.inference.pomdp.batching import _stack
+from bayesbandit.inference.pomdp.programs.batching import _stack
 from bayesbandit.inference.programs import density, sites
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.reward_program import RewardProgram

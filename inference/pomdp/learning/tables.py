@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from bayesbandit.inference.isolation import isolated
-from bayesbandit.inference.pomdp.enumeration import Enumerate
 from bayesbandit.inference.pomdp.errors import NotFinite
-from bayesbandit.inference.pomdp.layout import Layout
 from bayesbandit.inference.pomdp.learning import forward
 from bayesbandit.inference.pomdp.learning.chances import Chances, batched
 from bayesbandit.inference.pomdp.learning.parameters import Parameters
 from bayesbandit.inference.pomdp.learning.ways import FIXED_STRUCTURE, Ways
-from bayesbandit.inference.pomdp.likelihood import Likelihood
-from bayesbandit.inference.pomdp.program import Program
-from bayesbandit.inference.pomdp.program_simulator import _draw, bind
+from bayesbandit.inference.pomdp.programs.enumeration import Enumerate
+from bayesbandit.inference.pomdp.programs.layout import Layout
+from bayesbandit.inference.pomdp.programs.likelihood import Likelihood
+from bayesbandit.inference.pomdp.programs.program import Program
+from bayesbandit.inference.pomdp.programs.simulator import _draw, bind
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.states import RowIndex
 from bayesbandit.inference.pomdp.tabulation import tabulate_states

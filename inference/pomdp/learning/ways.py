@@ -19,11 +19,11 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import constraints
 
-from bayesbandit.inference.pomdp import sites
-from bayesbandit.inference.pomdp.batching import Batch, Disagreement
-from bayesbandit.inference.pomdp.layout import fields_of
 from bayesbandit.inference.pomdp.learning.parameters import Stacking
-from bayesbandit.inference.pomdp.program import Paths, Program, _wrap
+from bayesbandit.inference.pomdp.programs import sites
+from bayesbandit.inference.pomdp.programs.batching import Batch, Disagreement
+from bayesbandit.inference.pomdp.programs.layout import fields_of
+from bayesbandit.inference.pomdp.programs.program import Paths, Program, _wrap
 from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.inference.programs.sites import parameters
 from bayesbandit.models.arrays import Floats, Ints

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.pomdp import filter_kernels
-from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp.beliefs.base import Belief
+from bayesbandit.inference.pomdp.beliefs.exact import ExactBelief
+from bayesbandit.inference.pomdp.beliefs.initial import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.errors import NotFinite
-from bayesbandit.inference.pomdp.exact_belief import ExactBelief
-from bayesbandit.inference.pomdp.filters import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.simulation import Step
 from bayesbandit.inference.pomdp.simulators import Model, simulator
 from bayesbandit.inference.pomdp.states import States

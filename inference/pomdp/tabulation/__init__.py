@@ -24,7 +24,7 @@ def tabulate(
     """
     if isinstance(model, TabularPOMDP):
         return model
-    from bayesbandit.inference.pomdp.program_tables import with_observations
+    from bayesbandit.inference.pomdp.tabulation.tables import with_observations
 
     blind = tabulate_states(model, max_states)
 
@@ -36,7 +36,7 @@ def tabulate(
 
 def tabulate_states(model: POMDP, max_states: int | None = None) -> TabularPOMDP:
     """`tabulate` without the observations, which may then be continuous."""
-    from bayesbandit.inference.pomdp.program_tables import blind_table
+    from bayesbandit.inference.pomdp.tabulation.tables import blind_table
 
     def make(limit: int) -> TabularPOMDP:
         return blind_table(simulator(model), limit)

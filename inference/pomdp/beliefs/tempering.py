@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp.particles import Cloud, Draws, recent, score
+from bayesbandit.inference.pomdp.beliefs.clouds import Cloud, Draws, recent, score
 from bayesbandit.inference.weights import effective_size, normalise, resample
 from bayesbandit.models.arrays import Bools, Floats, Ints
 

@@ -17,19 +17,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp import particles
-from bayesbandit.inference.pomdp.belief import Belief, impossible
+from bayesbandit.inference.pomdp.beliefs import clouds
+from bayesbandit.inference.pomdp.beliefs.base import Belief, impossible
+from bayesbandit.inference.pomdp.beliefs.clouds import Cloud, Seen
+from bayesbandit.inference.pomdp.beliefs.tempering import swap_rate, temper
 from bayesbandit.inference.pomdp.errors import (
     ImpossibleObservation,
     NotFinite,
     ParticleCollapseWarning,
 )
 from bayesbandit.inference.pomdp.labels import label
-from bayesbandit.inference.pomdp.particles import Cloud, Seen
 from bayesbandit.inference.pomdp.simulation import Batch, Simulator
 from bayesbandit.inference.pomdp.simulators import Model, simulator
 from bayesbandit.inference.pomdp.states import States, distinct_rows, sums_by
-from bayesbandit.inference.pomdp.tempering import swap_rate, temper
 from bayesbandit.inference.weights import effective_size, resample
 from bayesbandit.models.arrays import Floats
 
@@ -52,10 +52,10 @@ class ParticleBelief(Belief):
     def at_start(cls, model: Model, count: int, seed: Any, visible: Any) -> "ParticleBelief":
         rng = np.random.default_rng(seed)
         first = Seen(0, 0, None, False, visible, None)
-        cloud = particles.start(simulator(model), count, first, rng)
+        cloud = clouds.start(simulator(model), count, first, rng)
         if visible is not None:  # draw enough that about `count` of them show it
             wanted = count * count // max(int(np.count_nonzero(cloud.weights)), 1)
-            cloud = particles.start(
+            cloud = clouds.start(
                 simulator(model), max(count, min(wanted, _MAX_PARTICLES)), first, rng
             )
             if not cloud.weights.any():
@@ -159,8 +159,8 @@ class _Filter:
         """The cloud after the action, the observation's log likelihoods, and the two together."""
         if effective_size(cloud.weights) < len(cloud) / 2:
             cloud = cloud.resampled(len(cloud), self.rng)
-        moved, is_random = particles.propagate(self.simulator, cloud, seen, self.rng)
-        scores = particles.score(self.simulator, seen, moved.states, moved.ended, cloud.states)
+        moved, is_random = clouds.propagate(self.simulator, cloud, seen, self.rng)
+        scores = clouds.score(self.simulator, seen, moved.states, moved.ended, cloud.states)
         weighed = moved.weighed(scores)
         # An outcome too rare to have been drawn can matter only if the observation is as rare.
         is_rare = weighed.log_evidence - cloud.log_evidence < np.log(4 * _FEW / len(cloud))
@@ -189,7 +189,7 @@ class _Filter:
         )
         weights = np.concatenate([weights, cloud.weights[cloud.ended]])
         ended = self.simulator.is_terminal(states)
-        scores = particles.score(self.simulator, seen, states, ended, previous)
+        scores = clouds.score(self.simulator, seen, states, ended, previous)
         summed = Cloud(states, ended, weights, cloud.log_evidence, seen).weighed(scores)
         if summed.log_evidence == -np.inf:
             return summed
@@ -210,7 +210,7 @@ class _Filter:
         if cloud.window or size * replayed > _MAX_PARTICLE_STEPS:
             return cloud.resampled(size, self.rng) if size * len(cloud.window) <= 1e7 else None
         first, *steps = cloud.seen.since(0)
-        again = particles.start(self.simulator, size, first, self.rng)
+        again = clouds.start(self.simulator, size, first, self.rng)
         for seen in steps:
             again = self._plain_step(again, seen)[2]
             if again.log_evidence == -np.inf:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from bayesbandit.inference.pomdp.enumeration import Enumerate, Listing, listing
 from bayesbandit.inference.pomdp.errors import NotFinite
-from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+from bayesbandit.inference.pomdp.programs.enumeration import Enumerate, Listing, listing
+from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.inference.pomdp.states import RowIndex, States, distinct_rows, sums_by
 from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.models.tables import as_csr

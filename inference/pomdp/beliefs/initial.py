@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp.belief import Belief
-from bayesbandit.inference.pomdp.errors import (
-    ImpossibleObservation,
-    NotFinite,
-    ObservationsNotFinite,
-)
-from bayesbandit.inference.pomdp.exact_belief import (
+from bayesbandit.inference.pomdp.beliefs.base import Belief
+from bayesbandit.inference.pomdp.beliefs.exact import (
     ExactBelief,
     LikelihoodFilter,
     TableFilter,
     showing,
 )
-from bayesbandit.inference.pomdp.particle_belief import ParticleBelief
+from bayesbandit.inference.pomdp.beliefs.particle import ParticleBelief
+from bayesbandit.inference.pomdp.errors import (
+    ImpossibleObservation,
+    NotFinite,
+    ObservationsNotFinite,
+)
 from bayesbandit.inference.pomdp.simulators import Model, derived, simulator
 from bayesbandit.inference.pomdp.tabulation import tabulate, tabulate_states
 from bayesbandit.models.pomdp import POMDP

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from bayesbandit.inference.isolation import isolated
-from bayesbandit.inference.pomdp.enumeration import Enumerate, expectation, listing
 from bayesbandit.inference.pomdp.errors import NotFinite, ObservationsNotFinite
-from bayesbandit.inference.pomdp.exploration import Dynamics, explore
 from bayesbandit.inference.pomdp.labels import Record
-from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+from bayesbandit.inference.pomdp.programs.enumeration import Enumerate, expectation, listing
+from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.inference.pomdp.states import distinct_rows, sums_by
+from bayesbandit.inference.pomdp.tabulation.exploration import Dynamics, explore
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tables import as_csr, entry_rows
 from bayesbandit.models.tabular import TabularPOMDP

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from bayesbandit.inference.pomdp.enumeration import Enumerate
-from bayesbandit.inference.pomdp.program import Handler, Paths, Program, Restart, Run
+from bayesbandit.inference.pomdp.programs.enumeration import Enumerate
+from bayesbandit.inference.pomdp.programs.program import Handler, Paths, Program, Restart, Run
 from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.inference.pomdp.states import distinct_rows
 from bayesbandit.models.arrays import Bools, Floats

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.inference.pomdp import filter_kernels
-from bayesbandit.inference.pomdp.belief import Belief, Sparse, impossible
+from bayesbandit.inference.pomdp.beliefs.base import Belief, Sparse, impossible
 from bayesbandit.inference.pomdp.simulation import Batch
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.states import States, sums_by
@@ -21,7 +21,7 @@ from bayesbandit.models.tables import entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
 
 if TYPE_CHECKING:
-    from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+    from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 
 Posterior = tuple[Any, Floats, float]
 """State indices, their probabilities, and the log evidence of the step."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp.program import Handler, Program, Restart, Run
+from bayesbandit.inference.pomdp.programs.program import Handler, Program, Restart, Run
 from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.models.arrays import Floats
 

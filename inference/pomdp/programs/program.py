@@ -19,10 +19,10 @@ import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 
-from bayesbandit.inference.pomdp import sites
-from bayesbandit.inference.pomdp.batching import Batch, Disagreement
 from bayesbandit.inference.pomdp.errors import NotFinite
-from bayesbandit.inference.pomdp.layout import Layout, fields_of
+from bayesbandit.inference.pomdp.programs import sites
+from bayesbandit.inference.pomdp.programs.batching import Batch, Disagreement
+from bayesbandit.inference.pomdp.programs.layout import Layout, fields_of
 from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.models.arrays import Floats, Ints
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch import distributions as base
 from torch.distributions import constraints
 
-from bayesbandit.inference.pomdp.batching import Batch
 from bayesbandit.inference.pomdp.errors import NotFinite
+from bayesbandit.inference.pomdp.programs.batching import Batch
 from bayesbandit.models.arrays import Floats, Ints
 
 MAX_OUTCOMES = 50_000_000

@@ -1,0 +1,78 @@
+"""What is known of the hidden state after some actions and observations."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesbandit.inference.pomdp.errors import ImpossibleObservation
+from bayesbandit.inference.pomdp.labels import label
+from bayesbandit.inference.pomdp.simulation import Batch
+from bayesbandit.inference.pomdp.states import States, sums_by
+from bayesbandit.models.arrays import Floats
+from bayesbandit.models.tabular import TabularPOMDP
+
+Sparse = tuple[NDArray[np.int32], Floats]
+
+
+class Belief(ABC):
+    """A distribution over states. It never changes: `update` returns a new one."""
+
+    log_evidence: float
+    """The log probability, or density, of everything seen so far, given the actions."""
+    steps: int
+    """The number of updates so far."""
+    done: bool
+    """Whether the last update said that the episode had ended."""
+
+    @abstractmethod
+    def update(
+        self, action: Any, observation: Any = None, done: bool = False, visible: Any = None
+    ) -> "Belief":
+        """The belief after `action` was taken and `observation` seen.
+
+        It is conditioned on the episode going on, or with `done` on its having ended, when the
+        observation may be left out. `visible` is the fully observed part of the new state, for a
+        table that has one. Raises `ImpossibleObservation` if all this has probability 0.
+        """
+
+    @property
+    @abstractmethod
+    def states(self) -> Any:
+        """The states that `probs` is over: a table's names, or a tensor or dict of tensors."""
+
+    @property
+    @abstractmethod
+    def probs(self) -> Floats: ...
+
+    @abstractmethod
+    def mean(self) -> Any:
+        """The expected state, with the structure of a state."""
+
+    @abstractmethod
+    def weighted(self) -> tuple[Batch, Floats]:
+        """The possible states with their probabilities: rows where the model came from programs,
+        and indices where it did not."""
+
+    def sparse(self, table: TabularPOMDP) -> Sparse:
+        """The distinct, sorted indices in `table` of the possible states, and their chances."""
+        states, probs = self.weighted()
+        if states.ndim > 1:
+            if not isinstance(table.states, States):
+                raise ValueError("the belief is of programs that did not make this table")
+            states = table.states.locate(states)
+        elif states.max() >= table.n_states:
+            raise ValueError(f"the belief is of a model with more than {table.n_states} states")
+        indices, which = np.unique(states, return_inverse=True)
+        return indices.astype(np.int32), sums_by(which, probs)
+
+
+def impossible(
+    action: Any, observation: Any, done: bool, visible: Any, why: str = "under this belief"
+) -> ImpossibleObservation:
+    seen = f"observation {label(observation)!r}"
+    if done:
+        seen = "the end of the episode" + f" with {seen}" * (observation is not None)
+    seen += f" and visible part {visible!r}" * (visible is not None)
+    return ImpossibleObservation(f"{seen} after action {action!r} is impossible {why}")

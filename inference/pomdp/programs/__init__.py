@@ -1,0 +1,6 @@
+"""Runs a POMDP's programs, which are written for one state, on many states at once.
+
+`layout` holds states as rows of numbers, `batching` vectorises the code, and `program` takes rows
+through it. At the sample `sites`, a handler draws, lists every outcome (`enumeration`), or scores
+given values (`likelihood`, `replay`). `simulator` is all this behind the `Simulator` interface.
+"""
