@@ -9,10 +9,10 @@ import numpy as np
 from bayesbandit.bandit.clock import Clock
 from bayesbandit.bandit.learner import Learner
 from bayesbandit.gittins.accuracy import Indices, check_discount, check_tolerance
-from bayesbandit.gittins.bernoulli import bernoulli_indices
+from bayesbandit.gittins.conjugate.bernoulli import bernoulli_indices
+from bayesbandit.gittins.conjugate.normal import normal_bonuses
+from bayesbandit.gittins.conjugate.poisson import poisson_indices
 from bayesbandit.gittins.markov import MarkovArm
-from bayesbandit.gittins.normal import normal_bonuses
-from bayesbandit.gittins.poisson import poisson_indices
 from bayesbandit.inference.closed_forms.base import ClosedForm
 from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
@@ -73,7 +73,7 @@ def gittins_index(
         value, error = _closed_form_indices(learner.posterior, float(discount), tolerance)
         mean = float(learner.posterior.mean_values(None)[0])
         return GittinsIndex(float(value[0]), float(error[0]), mean, "dynamic programming")
-    from bayesbandit.gittins.programs import program_index
+    from bayesbandit.gittins.particles.programs import program_index
 
     return GittinsIndex(
         *program_index(learner.posterior, len(rewards), float(discount), tolerance, seed, future)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.gittins.accuracy import check_discount, check_tolerance
-from bayesbandit.gittins.bernoulli import bernoulli_indices
+from bayesbandit.gittins.conjugate.bernoulli import bernoulli_indices
+from bayesbandit.gittins.conjugate.normal import normal_bonuses
+from bayesbandit.gittins.conjugate.poisson import poisson_indices
 from bayesbandit.gittins.markov import MarkovArm
-from bayesbandit.gittins.normal import normal_bonuses
-from bayesbandit.gittins.poisson import poisson_indices
 from bayesbandit.inference.engines import CLOSED_FORMS
 from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson
 

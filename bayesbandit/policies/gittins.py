@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.gittins.accuracy import DECISION_TOLERANCE, check_discount
-from bayesbandit.gittins.bernoulli import bernoulli_indices
+from bayesbandit.gittins.conjugate.bernoulli import bernoulli_indices
+from bayesbandit.gittins.conjugate.interpolation import normal_scores, poisson_scores
 from bayesbandit.gittins.index import check_separable
-from bayesbandit.gittins.interpolation import normal_scores, poisson_scores
 from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
 from bayesbandit.inference.closed_forms.normal import NormalPosterior
@@ -44,7 +44,7 @@ class Gittins(Policy):
         elif isinstance(posterior, NormalPosterior):
             indices = normal_scores(posterior.parameters(), self.discount)
         else:
-            from bayesbandit.gittins.programs import program_scores
+            from bayesbandit.gittins.particles.programs import program_scores
 
             indices = program_scores(posterior, situation.counts[0], self.discount, situation.cache)
         return indices.reshape(-1, situation.n_arms)

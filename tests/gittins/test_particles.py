@@ -5,10 +5,15 @@ import pytest
 from scipy import stats
 
 from bayesbandit import gittins_index
-from bayesbandit.gittins import stopping
-from bayesbandit.gittins.finite_arm import FiniteArm, Particles, mean_and_sd, representatives
-from bayesbandit.gittins.outcome_counts import recursive_index
-from bayesbandit.gittins.particles import BATCH_SIZE, careful_index, quick_index
+from bayesbandit.gittins.particles import stopping
+from bayesbandit.gittins.particles.finite_arm import (
+    FiniteArm,
+    Particles,
+    mean_and_sd,
+    representatives,
+)
+from bayesbandit.gittins.particles.outcome_counts import recursive_index
+from bayesbandit.gittins.particles.search import BATCH_SIZE, careful_index, quick_index
 from bayesbandit.models import BetaBernoulli, GammaPoisson, Normal
 from tests.gittins import oracles
 

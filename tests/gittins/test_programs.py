@@ -9,7 +9,7 @@ import torch
 
 import bayesbandit as bb
 from bayesbandit.gittins import MarkovArm
-from bayesbandit.gittins import programs as indices
+from bayesbandit.gittins.particles import programs as indices
 from tests.gittins import programs
 from tests.gittins.cases import CASES
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesbandit.gittins.quadrature import draw_by_quadrature
+from bayesbandit.gittins.particles.quadrature import draw_by_quadrature
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp import Belief
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.inference.pomdp.states import distinct_rows
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP

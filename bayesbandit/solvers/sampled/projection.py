@@ -16,9 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from bayesbandit.inference.isolation import isolated
-from bayesbandit.inference.pomdp.enumeration import expectation
 from bayesbandit.inference.pomdp.errors import NotFinite
-from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+from bayesbandit.inference.pomdp.programs.enumeration import expectation
+from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.inference.pomdp.states import RowIndex, sums_by
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP

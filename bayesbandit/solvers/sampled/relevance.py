@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.models.arrays import Floats, Ints
 
 _LOOK_AHEAD = 4

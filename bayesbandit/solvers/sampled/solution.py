@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.archive import PathLike
-from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp import Belief
 from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from bayesbandit.inference.pomdp.program_simulator import ProgramSimulator
+from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.inference.pomdp.simulation import Step
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP

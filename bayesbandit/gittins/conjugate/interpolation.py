@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesbandit.gittins.accuracy import DECISION_TOLERANCE, learnable_sd
-from bayesbandit.gittins.normal import normal_bonuses
-from bayesbandit.gittins.poisson import poisson_indices
+from bayesbandit.gittins.conjugate.normal import normal_bonuses
+from bayesbandit.gittins.conjugate.poisson import poisson_indices
 from bayesbandit.models.arrays import Floats
 
 _KNOTS_PER_DOUBLING = 4

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from bayesbandit.gittins import stopping
-from bayesbandit.gittins.finite_arm import (
+from bayesbandit.gittins.particles import stopping
+from bayesbandit.gittins.particles.finite_arm import (
     Outcomes,
     Particles,
     discretise,
     find_outcomes,
     mean_and_sd,
 )
-from bayesbandit.gittins.outcome_counts import recursion_cost, recursive_index
+from bayesbandit.gittins.particles.outcome_counts import recursion_cost, recursive_index
 from bayesbandit.inference.progress import progress_bar
 
 BATCH_SIZE = 4096

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesbandit.gittins.calibration import calibrate
-from bayesbandit.gittins.finite_arm import FiniteArm
+from bayesbandit.gittins.particles.finite_arm import FiniteArm
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints

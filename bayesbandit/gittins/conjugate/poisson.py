@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesbandit.gittins.accuracy import Indices, learnable_sd, tolerances
 from bayesbandit.gittins.calibration import Gains, calibrate
-from bayesbandit.gittins.counting import Family, Pass, count_gains, never_stop
+from bayesbandit.gittins.conjugate.counting import Family, Pass, count_gains, never_stop
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 

@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.gittins.finite_arm import Outcomes, Particles, mean_and_sd, representatives
-from bayesbandit.gittins.particles import BATCH_SIZE, Estimate, careful_index, quick_index
-from bayesbandit.gittins.quadrature import draw_by_quadrature
+from bayesbandit.gittins.particles.finite_arm import (
+    Outcomes,
+    Particles,
+    mean_and_sd,
+    representatives,
+)
+from bayesbandit.gittins.particles.quadrature import draw_by_quadrature
+from bayesbandit.gittins.particles.search import BATCH_SIZE, Estimate, careful_index, quick_index
 from bayesbandit.inference.particles.values import finite, values_at
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.programs.rewards import draw_rewards

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesbandit.gittins.calibration import calibrate
-from bayesbandit.gittins.finite_arm import FiniteArm
+from bayesbandit.gittins.particles.finite_arm import FiniteArm
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 

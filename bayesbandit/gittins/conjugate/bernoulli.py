@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesbandit.gittins.accuracy import DEFAULT_TOLERANCE, Indices, learnable_sd, tolerances
 from bayesbandit.gittins.calibration import calibrate
-from bayesbandit.gittins.counting import Family, Pass, count_gains, never_stop
+from bayesbandit.gittins.conjugate.counting import Family, Pass, count_gains, never_stop
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 

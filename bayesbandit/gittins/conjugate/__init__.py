@@ -1,0 +1,1 @@
+"""Indices under the closed forms, by backward induction on their sufficient statistics."""

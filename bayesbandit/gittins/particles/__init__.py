@@ -1,0 +1,1 @@
+"""Indices of any Pyro program, from the particles of its posterior."""
