@@ -6,57 +6,23 @@ first row that has those names, and the separator is the one that sets them apar
 
 import csv
 import gzip
+import io
 import json
-import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+import pandas as pd
+import pyarrow.csv
+
 from bayesbandit.inference.values import listed
+from bayesbandit.logs.table import HEADER_WITHIN, Cells, Wanted, collect, key, without_totals
 
-SEPARATORS = ",;\t|"
-HEADER_WITHIN = 100
-"""Rows from the top."""
-_TOTALS = {"total", "totals", "grand total", "sum", "subtotal", "summe", "gesamt"}
-
-
-@dataclass(frozen=True)
-class Cells:
-    columns: dict[str, Any]
-    """By the names asked for. Text stays text; other types stay as the file has them."""
-    rows: Sequence[int]
-    """Each row's number in the file, as an editor or a spreadsheet counts it."""
-    doubtful_point: bool = False
-    """Whether files of this kind often have points between thousands, as in 1.200."""
-
-
-@dataclass(frozen=True)
-class Wanted:
-    required: Sequence[str]
-    optional: Sequence[str] = ()
-
-    def found_in(self, header: Iterable[Any]) -> int:
-        keys = set(map(_key, header))
-        return sum(_key(name) in keys for name in self.required)
-
-    def places(self, header: Sequence[Any]) -> dict[str, int]:
-        """Where each column is. An exact name wins over one that differs in case or spaces."""
-        places = {}
-        for name in (*self.required, *self.optional):
-            alike = [place for place, cell in enumerate(header) if _key(cell) == _key(name)]
-            alike = [place for place in alike if header[place] == name] or alike
-            if len(alike) > 1:
-                raise ValueError(f"{len(alike)} columns are named {name!r}: rename all but one")
-            if alike:
-                places[name] = alike[0]
-            elif name in self.required:
-                names = listed((cell for cell in header if _key(cell)), 30) or "none"
-                raise ValueError(f"there is no column {name!r}; the columns are {names}")
-        return places
+_SEPARATORS = ",;\t|"
 
 
 def read_cells(path: Path, wanted: Wanted, encoding: str, sheet: str | None) -> Cells:
@@ -69,7 +35,7 @@ def read_cells(path: Path, wanted: Wanted, encoding: str, sheet: str | None) -> 
         if kind in (".parquet", ".pq", ".xlsx", ".xlsm"):
             with opener(path, "rb") as file:
                 return _xlsx(file, wanted, sheet) if "x" in kind else _parquet(file, wanted)
-        with opener(path, "rt", encoding=encoding, newline="") as file:
+        with opener(path, "rt", encoding=encoding) as file:
             return _json(file, wanted) if "json" in kind else _delimited(file, wanted)
     except UnicodeError:
         raise ValueError(
@@ -84,13 +50,16 @@ def read_cells(path: Path, wanted: Wanted, encoding: str, sheet: str | None) -> 
 
 def _delimited(file: IO[str], wanted: Wanted) -> Cells:
     top = list(islice(file, HEADER_WITHIN))
-    separator = max(SEPARATORS, key=lambda mark: _best_header(_split(top, mark), wanted)[0])
-    above = _best_header(_split(top, separator), wanted)[1]
-    reader = csv.reader(
-        chain(top[above:], file), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    # Line by line, so that a stray quote in a title cannot hide the header.
+    headers = {sep: wanted.header_among([_split(line, sep) for line in top]) for sep in _SEPARATORS}
+    separator = max(headers, key=headers.__getitem__)
+    above = headers[separator].rows_above
+    text = "".join(top[above:]) + file.read()
+    if cells := _regular(text.rstrip("\n"), above, wanted, separator):
+        return cells
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return _collect(reader, above, wanted, separator)
+        return collect(reader, above, wanted, separator)
     except csv.Error as error:
         raise ValueError(
             f"a quote is misplaced or never closed, at or before line {above + reader.line_num} "
@@ -98,69 +67,82 @@ def _delimited(file: IO[str], wanted: Wanted) -> Cells:
         ) from None
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    """Line by line, so that a stray quote in a title cannot hide the header."""
-    limit = csv.field_size_limit()
-    return [
-        next(csv.reader([line[:limit]], delimiter=separator, skipinitialspace=True), [])
-        for line in lines
-    ]
+def _split(line: str, separator: str) -> list[str]:
+    lines = [line[: csv.field_size_limit()]]
+    return next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
 
 
-def _best_header(rows: Sequence[Sequence[Any]], wanted: Wanted) -> tuple[tuple[int, int], int]:
-    """The merit and index of the first row with most of the names, or else with most cells."""
-    merits = [(wanted.found_in(row), 0) for row in rows]
-    if not any(found for found, _ in merits):
-        merits = [(0, sum(bool(_key(cell)) for cell in row)) for row in rows]
-    if max(merits, default=(0, 0)) == (0, 0):
-        return (0, 0), 0
-    return max(merits), merits.index(max(merits))
-
-
-def _collect(rows: Iterator[Any], above: int, wanted: Wanted, separator: str | None) -> Cells:
-    """`rows` start at the header, which has `above` rows over it."""
-    if not (header := next(rows, None)):
-        raise ValueError("it is empty")
-    places = wanted.places(header)
-    width = max(place for place, cell in enumerate(header) if _key(cell)) + 1
-    columns: dict[str, list[Any]] = {name: [] for name in places}
-    fill = [(columns[name].append, place) for name, place in places.items()]
-    first, numbers, last = fill[0][1], [], ()
-    for number, row in enumerate(rows, above + 2):
-        if len(row) != width or not row[first]:
-            if not any(map(_key, row)):
-                continue
-            if separator and (len(row) < width or any(map(_key, row[len(header) :]))):
-                raise ValueError(
-                    f"row {number} has {len(row)} cells, but the header has {width}: {listed(row)}"
-                )
-            row = [*row, *[None] * (width - len(row))]
-        for append, place in fill:
-            append(row[place])
-        numbers.append(number)
-        last = row
-    label = next(filter(_key, last), None)
-    if _key(label) in _TOTALS and all(column.count(label) <= 1 for column in columns.values()):
-        raise ValueError(f"row {numbers[-1]} is a row of totals ({label!r}): remove it")
-    return Cells(columns, numbers, doubtful_point=separator in (";", None))
+def _regular(text: str, above: int, wanted: Wanted, separator: str) -> Cells | None:
+    """The cells if every line is one full row, as programs write them. Arrow is five times as
+    quick as `collect`, but cannot tell an untidy row from a faulty one, nor say where it is."""
+    first, last, count = text[: text.find("\n")], text[text.rfind("\n") + 1 :], text.count("\n")
+    if not count or ' "' in text or first.count('"') % 2 or last.count('"') % 2:
+        return None
+    names = {name: f"f{at}" for name, at in wanted.places(_split(first, separator)).items()}
+    kept = dict.fromkeys(names.values(), "large_string")
+    try:
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(text.encode()),
+            pyarrow.csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=kept, include_columns=list(kept)),
+        )[1:]
+    except pyarrow.ArrowException:
+        return None
+    columns = {name: pd.Series(table[names[name]], dtype="string[pyarrow]") for name in names}
+    if len(table) != count or (next(iter(columns.values())).str.strip() == "").any():
+        return None
+    cells = Cells(columns, above + 2 + np.arange(count), doubtful_point=separator == ";")
+    return without_totals(cells, _split(last, separator))
 
 
 def _xlsx(file: IO[bytes], wanted: Wanted, sheet: str | None) -> Cells:
-    import openpyxl
-
-    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    if sheet is not None and sheet not in book.sheetnames:
-        raise ValueError(f"there is no sheet {sheet!r}; the sheets are {listed(book.sheetnames)}")
-    headers = {}
-    for page in book.worksheets if sheet is None else [book[sheet]]:
-        page.reset_dimensions()  # some exporters state a size that would cut the table short
-        headers[page.title] = _best_header(list(islice(page.values, HEADER_WITHIN)), wanted)
-    complete = [title for title, (merit, _) in headers.items() if merit[0] == len(wanted.required)]
+    pages = _pages(file, computed=True)
+    if sheet is not None and sheet not in pages:
+        raise ValueError(f"there is no sheet {sheet!r}; the sheets are {listed(pages)}")
+    headers = {
+        title: wanted.header_among(list(islice(pages[title].values, HEADER_WITHIN)))
+        for title in (pages if sheet is None else [sheet])
+    }
+    complete = [title for title in headers if headers[title].names_found == len(wanted.required)]
     if len(complete) > 1:
         raise ValueError(f"the sheets {listed(complete)} all have these columns: give --sheet")
-    title = max(headers, key=lambda title: headers[title][0])
-    above = headers[title][1]
-    return _collect(islice(book[title].values, above, None), above, wanted, None)
+    title = max(headers, key=headers.__getitem__)
+    above = headers[title].rows_above
+    # A formula whose result is "" has the type of text; one that was never computed has none.
+    rows = [
+        ["" if cell.value is None and cell.data_type != "n" else cell.value for cell in row]
+        for row in islice(pages[title].rows, above, None)
+    ]
+    gaps = _empty_cells(rows, above, wanted)
+    for cell in chain.from_iterable(_pages(file, computed=False)[title].rows if gaps else ()):
+        if cell.data_type == "f" and (cell.row, cell.column) in gaps:
+            raise ValueError(
+                f"the cell {cell.coordinate} of the sheet {title!r} has a formula that was never "
+                "computed: open the workbook in a spreadsheet and save it"
+            )
+    return collect(iter(rows), above, wanted, None)
+
+
+def _empty_cells(rows: list[list[Any]], above: int, wanted: Wanted) -> set[tuple[int, int]]:
+    """The row and column, from 1, of each cell in the wanted columns that has no value."""
+    places = wanted.places(rows[0]).values() if rows else []
+    return {
+        (number, place + 1)
+        for number, row in enumerate(rows, above + 1)
+        for place in places
+        if place < len(row) and row[place] is None
+    }
+
+
+def _pages(file: IO[bytes], computed: bool) -> dict[str, Any]:
+    """A workbook's sheets by title, with their formulas or else with the saved results."""
+    import openpyxl
+
+    pages = openpyxl.load_workbook(file, read_only=True, data_only=computed).worksheets
+    for page in pages:
+        page.reset_dimensions()  # some exporters state a size that would cut the table short
+    return {page.title: page for page in pages}
 
 
 def _parquet(file: IO[bytes], wanted: Wanted) -> Cells:
@@ -171,7 +153,7 @@ def _parquet(file: IO[bytes], wanted: Wanted) -> Cells:
     stored = {name: header[place] for name, place in wanted.places(header).items()}
     read = table.read(list(set(stored.values())))
     columns = {name: read[stored[name]].to_pandas(integer_object_nulls=True) for name in stored}
-    return Cells(columns, range(1, read.num_rows + 1))
+    return Cells(columns, 1 + np.arange(read.num_rows))
 
 
 def _json(file: IO[str], wanted: Wanted) -> Cells:
@@ -182,19 +164,19 @@ def _json(file: IO[str], wanted: Wanted) -> Cells:
     for number, record in _json_records(file):
         if type(record) is not dict:
             raise ValueError(f"row {number} is not a JSON object")
-        if (keys := tuple(record)) not in layouts:
-            places = lenient.places(keys)
-            layouts[keys] = [
-                (column.append, keys[places[name]] if name in places else None)
+        if (fields := tuple(record)) not in layouts:
+            places = lenient.places(fields)
+            layouts[fields] = [
+                (column.append, fields[places[name]] if name in places else None)
                 for name, column in columns.items()
             ]
-        for append, key in layouts[keys]:
-            append(record.get(key))
+        for append, field in layouts[fields]:
+            append(record.get(field))
         numbers.append(number)
     if not numbers:
         raise ValueError("it is empty")
-    present = wanted.places(list({_key(key): key for key in chain(*layouts)}.values()))
-    return Cells({name: columns[name] for name in present}, numbers)
+    present = wanted.places(list({key(field): field for field in chain(*layouts)}.values()))
+    return Cells.of({name: columns[name] for name in present}, numbers, doubtful_point=False)
 
 
 def _json_records(file: IO[str]) -> Iterator[tuple[int, Any]]:
@@ -207,9 +189,3 @@ def _json_records(file: IO[str]) -> Iterator[tuple[int, Any]]:
                 yield number, decode(line.rstrip())
         except json.JSONDecodeError as error:
             raise ValueError(f"line {number + error.lineno - 1} is not JSON: {error.msg}") from None
-
-
-def _key(cell: Any) -> str:
-    """A name without its letter case and stray spaces; empty for an empty cell."""
-    text = "" if cell is None else unicodedata.normalize("NFKC", str(cell))
-    return " ".join(text.casefold().split())

@@ -5,23 +5,23 @@ cause and the row. Only rows that are entirely empty are skipped.
 """
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesbandit.archive import PathLike
-from bayesbandit.inference.values import plain, shown
-from bayesbandit.logs.cells import parse, tidy
-from bayesbandit.logs.files import Cells, Wanted, read_cells
-from bayesbandit.models.arrays import Bools, Floats, Ints
+from bayesbandit.inference.archive import PathLike
+from bayesbandit.inference.values import shown
+from bayesbandit.logs.cells import as_label, as_labels, as_numbers
+from bayesbandit.logs.files import read_cells
+from bayesbandit.logs.table import Cells, Wanted
+from bayesbandit.models.arrays import Bools, Floats
 
-_STATUS = "reward_status"
+STATUS = "reward_status"
+"""The column that marks a log as an experiment's own."""
 _EXPERIMENT = re.compile(r"://|\.(db|sqlite3?)(#[^/]*)?$", re.IGNORECASE)
 
 
@@ -41,7 +41,9 @@ def read_log(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
-    wanted = Wanted(list(columns), [*optional, _STATUS])
+    if isinstance(columns, str) or not len(columns):
+        raise ValueError(f"columns must be a list of one or more names, not {columns!r}")
+    wanted = Wanted(list(columns), [*optional, STATUS])
     name = "the table" if isinstance(source, pd.DataFrame) else str(source)
     if _EXPERIMENT.search(name):
         from bayesbandit.experiment import read_experiment_log
@@ -50,7 +52,7 @@ def read_log(
     try:
         if isinstance(source, pd.DataFrame):
             places = wanted.places(list(source.columns)).items()
-            cells = Cells({key: source.iloc[:, place] for key, place in places}, range(len(source)))
+            cells = Cells({key: source.iloc[:, at] for key, at in places}, np.arange(len(source)))
         else:
             cells = read_cells(Path(source), wanted, encoding, sheet)
         if not len(cells.rows):
@@ -63,16 +65,13 @@ def read_log(
 
 def _answered(cells: Cells) -> Cells:
     """Without the decisions of an experiment whose rewards do not count yet."""
-    if _STATUS not in cells.columns:
+    if STATUS not in cells.columns:
         return cells
-    keep = ~pd.Series(cells.columns[_STATUS]).isin(["pending", "held"]).to_numpy()
+    keep = ~cells.columns[STATUS].isin(["pending", "held"]).to_numpy()
     if not keep.any():
         raise ValueError("no decision has a reward that counts yet")
-    columns = {
-        name: list(compress(column, keep)) if isinstance(column, list) else column[keep]
-        for name, column in cells.columns.items()
-    }
-    return replace(cells, columns=columns, rows=list(compress(cells.rows, keep)))
+    columns = {name: column[keep] for name, column in cells.columns.items()}
+    return replace(cells, columns=columns, rows=cells.rows[keep])
 
 
 @dataclass(frozen=True)
@@ -93,38 +92,35 @@ class Log:
 
     def labels(self, column: str) -> pd.Categorical:
         """Text as it stands, so "NA" and "007" are names. Categories are in natural order."""
-        codes, distinct = self._distinct(column)
-        texts = np.array([_label(cell) for cell in distinct], object)
-        self._refuse(column, codes, distinct, texts == "", "a name")
+        codes, texts = as_labels(self._column(column))
+        self._refuse(column, (texts == "")[codes], "a name")
         names = sorted(set(texts), key=_natural)
         return pd.Categorical.from_codes(pd.Index(names).get_indexer(texts)[codes], names)
 
     def numbers(self, column: str, missing: float | None = None) -> Floats:
         """Finite numbers; TRUE and yes are 1. Empty cells are `missing`, or else an error."""
-        codes, distinct = self._distinct(column)
-        values = self._values(column, codes, distinct)
+        values = self._values(column, self._column(column))
         if missing is not None:
             unread = np.flatnonzero(np.isnan(values))
-            values[[index for index in unread if not _label(distinct[index])]] = missing
-        self._refuse(column, codes, distinct, ~np.isfinite(values), "a finite number")
-        return values[codes]
+            codes, texts = as_labels(self._column(column).iloc[unread])
+            values[unread[(texts == "")[codes]]] = missing
+        self._refuse(column, ~np.isfinite(values), "a finite number")
+        return values
 
     def times(self, column: str) -> Floats:
         """Seconds since 1970 for ISO dates, which are UTC unless they say; numbers as they are."""
-        codes, distinct = self._distinct(column)
-        if np.isfinite(self._values(column, codes[:1], distinct[:1])).all():
+        if np.isfinite(self._values(column, self._column(column).iloc[:1])).all():
             return self.numbers(column)
-        texts = pd.Series([_label(cell) for cell in distinct])
+        codes, texts = as_labels(self._column(column))
         moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        self._refuse(column, codes, distinct, moments.isna().to_numpy(), "a date like 2024-01-31")
-        return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()[codes]
+        self._refuse(column, moments.isna()[codes], "a date like 2024-01-31")
+        return (moments - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()[codes]
 
     def features(self, columns: Sequence[str]) -> pd.DataFrame:
         """Each column as numbers if most of its cells are, and otherwise as categories."""
         table = {}
         for column in columns:
-            codes, distinct = self._distinct(column)
-            numeric = np.isfinite(self._values(column, codes, distinct, words=False))[codes]
+            numeric = np.isfinite(self._values(column, self._column(column), words=False))
             table[column] = self.numbers(column) if numeric.mean() > 0.5 else self.labels(column)
         return pd.DataFrame(table)
 
@@ -137,68 +133,37 @@ class Log:
 
         return ValueError(f"{self.name}: " + re.sub(r"\brow (\d+)", in_file, str(error)))
 
-    def _distinct(self, column: str) -> tuple[Ints, np.ndarray]:
-        """Each row's code and the different cells, in order: each is then read only once."""
+    def _column(self, column: str) -> pd.Series:
+        if column not in self:
+            raise ValueError(f"{self.name}: column {column!r} is not among those that were read")
         cells = self.cells.columns[column]
-        if isinstance(cells, list):
-            cells = np.fromiter(cells, object, len(cells))
-        try:
-            codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        except TypeError:
-            raise ValueError(f"{self.name}: column {column!r} holds lists or objects") from None
-        return codes, np.asarray(distinct, object)
+        if cells.dtype == object and not all(kind.__hash__ for kind in set(map(type, cells))):
+            raise ValueError(f"{self.name}: column {column!r} holds lists or objects")
+        return cells
 
-    def _values(self, column: str, codes: Ints, distinct: np.ndarray, words: bool = True) -> Floats:
-        """The number in each distinct cell, or NaN."""
-        is_text = np.fromiter((type(cell) is str for cell in distinct), bool, len(distinct))
-        values = np.full(len(distinct), np.nan)
-        values[~is_text] = [_typed_number(cell) for cell in distinct[~is_text]]
-        if not is_text.any():
-            return values
-        written = pd.Series(distinct[is_text], dtype="string[pyarrow]")
-        texts = tidy(written if words else written.where(written.str.contains(r"\d"), ""))
-        values[is_text] = read = parse(texts, self.decimal or ".")
-        if self.decimal is None and (self.cells.doubtful_point or texts.str.contains(",").any()):
-            other = parse(texts, ",")
-            if np.isnan(other).sum() < np.isnan(read).sum():
-                values[is_text] = other
-            elif np.isnan(other).sum() == np.isnan(read).sum():
-                unclear = np.zeros(len(distinct), np.bool_)
-                unclear[is_text] = np.abs(other - read) > 0
+    def _values(self, column: str, cells: pd.Series, words: bool = True) -> Floats:
+        """Under the decimal mark that reads more of the cells; NaN where there is no number."""
+        values, *others = as_numbers(cells, self.decimal, self.cells.doubtful_point, words)
+        for other in others:
+            if (advantage := np.isnan(values).sum() - np.isnan(other).sum()) > 0:
+                return other
+            if advantage == 0:
                 advice = "clear: give the decimal mark, as --decimal . or --decimal ,"
-                self._refuse(column, codes, distinct, unclear, advice)
+                self._refuse(column, np.abs(other - values) > 0, advice)
         return values
 
-    def _refuse(
-        self, column: str, codes: Ints, distinct: np.ndarray, bad: Bools, what: str
-    ) -> None:
-        if not bad.any():
+    def _refuse(self, column: str, bad: Bools, what: str) -> None:
+        if not len(rows := np.flatnonzero(bad)):
             return
-        rows = np.flatnonzero(bad[codes])
-        cell = distinct[codes[rows[0]]]
-        fault = f"{shown(cell)} is not {what}" if _label(cell) else f"it is empty, not {what}"
+        cell = self.cells.columns[column].iloc[rows[0]]
+        fault = f"{shown(cell)} is not {what}" if as_label(cell) else f"it is empty, not {what}"
         others = f" (and {len(rows) - 1:,} more rows)" if len(rows) > 1 else ""
         raise ValueError(
             f"{self.name}: row {self.cells.rows[rows[0]]}, column {column!r}: {fault}{others}"
         )
 
 
-def _label(cell: Any) -> str:
-    if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip())
-    if pd.isna(cell):
-        return ""
-    cell = plain(cell)
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _typed_number(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError, OverflowError):
-        return np.nan
-
-
 def _natural(name: str) -> tuple[list[Any], str]:
+    """Sorts "arm 2" before "arm 10"."""
     parts = re.split("([0-9]{1,18})", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

@@ -1,12 +1,16 @@
+import csv
 import gzip
+import re
+import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesbandit.logs.reading import read_log
+from bayesbandit import read_log
 
 CLEAN = "arm,spend,click\nNA,1234.5,1\n007,0,0\nCafé,0.125,1\n"
 TABLE = pd.DataFrame(
@@ -42,6 +46,8 @@ def written(tmp_path, content, name="log.csv"):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",1\n", ",TRUE\n", 1).replace(",1\n", ",yes\n").replace(",0\n", ",No\n"),
         CLEAN.replace("é", "e\u0301").replace("0.125", "1.25E-1"),
+        CLEAN.replace("0.125", "12.5%").replace(",1\n", ",100 %\n"),
+        CLEAN.replace(",", ";").replace("0.125", "12.5\xa0%").replace(".", ","),
     ],
 )
 def test_text_as_people_save_it(text, tmp_path):
@@ -78,6 +84,10 @@ def test_other_formats(name, write, tmp_path):
         (CLEAN.replace("0.125", "0,125"), "a.csv", "row 4 has 4 cells"),
         (CLEAN[:-4], "a.csv", "row 4 has 2 cells"),
         (CLEAN.replace(",0\n", ',"0\n'), "a.csv", "quote"),
+        (CLEAN[:-2] + '"1', "a.csv", "quote"),
+        ('arm,spend,click,note\na,1,1,"x\nb,1,1,y\nc,1,1,"z"\n', "a.csv", "quote"),
+        (CLEAN.replace("0.125", "1e3%"), "a.csv", "row 4.*'1e3%'"),
+        ('{"arm": ["a"], "spend": 1, "click": 1}', "a.jsonl", "lists or objects"),
         (CLEAN + "Total,1234.625,2\n", "a.csv", "row 5 is a row of totals"),
         ("arm;spend;click\na;1.200;1\nb;7;0\n", "a.csv", "row 2.*--decimal"),
         ('arm,spend,click\na,"1,200",1\n', "a.csv", "row 2.*--decimal"),
@@ -105,6 +115,36 @@ def test_options_settle_what_is_unclear(tmp_path):
     with pytest.raises(ValueError, match="--sheet"):
         read(tmp_path / "log.xlsx")
     assert read(tmp_path / "log.xlsx", sheet="June")["arm"] == ["NA"]
+
+
+@pytest.mark.parametrize("cells", [["B3"], ["A3", "B3", "C3"]])
+def test_a_formula_counts_only_once_it_has_been_computed(cells, tmp_path):
+    TABLE.to_excel(path := tmp_path / "log.xlsx", index=False)
+    book = openpyxl.load_workbook(path)
+    for cell in cells:
+        book.active[cell] = "=3+4"
+    book.save(path)
+    with pytest.raises(ValueError, match=f"cell {cells[0]} .* formula that was never computed"):
+        read_log(path, ["arm", "spend"]).numbers("spend", missing=0)
+    for result, spend in ("<v>7</v>", 7), ("<v></v>", -1):
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:
+            for part in old.namelist():
+                text = re.sub("</f><v ?/>|</f><v></v>", f"</f>{result}", old.read(part).decode())
+                new.writestr(part, text if spend > 0 else text.replace("><f>", ' t="str"><f>'))
+        found = read_log(tmp_path / "saved.xlsx", ["spend"]).numbers("spend", missing=-1)
+        assert found.tolist() == [1234.5, *[spend] * (spend > 0 or len(cells) == 1), 0.125]
+
+
+@given(
+    st.lists(st.tuples(st.text('ab ,"\n'), st.text('ab ,"\n')), min_size=1, max_size=4),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_names_survive_being_written(tmp_path_factory, rows, quoting):
+    table = pd.DataFrame([(f"<{name}>", note) for name, note in rows], columns=["arm", "note"])
+    table.to_csv(path := tmp_path_factory.getbasetemp() / "names.csv", index=False, quoting=quoting)
+    log = read_log(path, ["arm"])
+    assert list(log.labels("arm")) == list(table.arm)
+    assert log.cells.rows.tolist() == list(range(2, len(rows) + 2))
 
 
 @given(
