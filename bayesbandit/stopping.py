@@ -13,33 +13,43 @@ rate is shared among the arms, not among all pairs. A look costs draws x arms.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy.special import ndtr
 
 from bayesbandit.inference.values import listed, number
-from bayesbandit.models.arrays import Floats
+from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.policies.situation import read_values
 from bayesbandit.text import figure
 
 if TYPE_CHECKING:
     from bayesbandit.bandit.bandit import Bandit
 
-_DRAWS, _NUMBERS = 10_000, 10_000_000
-_TAIL = 0.01
+Outcome = Literal["winner", "no difference", "keep going"]
+
+_DRAWS, _FEWEST_DRAWS, _NUMBERS = 10_000, 1000, 10_000_000
+"""Of each arm; with many arms fewer, to keep to so many numbers."""
+_TAIL_DRAWS = 100
+"""A tail's length is then known to a tenth. With fewer draws it starts sooner, and errs long."""
+_ARMS_AT_ONCE = 16
+"""So that their draws stay in the processor's cache."""
 _SCALES = 2 * 10.0 ** np.arange(7)
 """The mixture looks for differences that would take about this many tries to show."""
 _SHARES = np.array([12, 16, 14, 10, 5, 2, 1]) / 60
 _WIDTHS = np.arange(1.0, 12.0, 0.125)
+_LOPSIDED = 5
+"""At this ratio of two arms' tries, half as many shared evenly would tell about as much."""
+_EARLY = 200
+"""Until an arm has so many tries, nobody has waited long."""
 
 
 @dataclass(frozen=True)
 class Verdict:
     """True if the experiment may stop."""
 
-    outcome: Literal["winner", "no difference", "keep going"]
+    outcome: Outcome
     arm: Any
     """The arm to take if it stops now: the one with the least expected loss."""
     expected_loss: float
@@ -55,6 +65,8 @@ class Verdict:
     upper: float
     """Its lead over `rival`, and bounds on that which hold at all looks."""
     tolerance: float
+    advice: str = ""
+    """If more of the same is unlikely to end the experiment soon: why, and what would."""
 
     @property
     def stop(self) -> bool:
@@ -91,8 +103,8 @@ class Verdict:
         )
         return (
             f"{self.headline} {self.arm!r} leads {self.rival!r} by {lead} ({bounds}). "
-            f"Taking it now has an expected loss of {loss} a decision{worst}."
-        )
+            f"Taking it now has an expected loss of {loss} a decision{worst}. {self.advice}"
+        ).rstrip()
 
 
 def should_stop(
@@ -110,54 +122,93 @@ def should_stop(
         raise ValueError("a bandit with a half_life expects its arms to change, so none can win")
     if len(names := bandit.active_arms) < 2:
         raise ValueError("a stopping rule needs two arms or more that are not retired")
-    posterior, context, in_play = (
-        bandit.posterior,
-        bandit.context(features),
-        set(names),
-    )
-    if posterior.contextual and context is None:
+    context, in_play = bandit.context(features), set(names)
+    if bandit.posterior.contextual and context is None:
         raise ValueError("the model is contextual: give the features for which an arm is to win")
     active = [name in in_play for name in bandit.arms]
-    count = max(min(_DRAWS, _NUMBERS // len(active)), _DRAWS // 10)
-    values = read_values(posterior, count, context, np.random.default_rng(0)).T[active]
+    count = int(np.clip(_NUMBERS // len(active), _FEWEST_DRAWS, _DRAWS))
+    values = read_values(bandit.posterior, count, context, np.random.default_rng(0)).T
     # Retired arms had their chance of a wrong answer too.
-    return _decide(values, bandit.tries[active], names, tolerance, error_rate / len(active))
+    error = error_rate / len(active)
+    leads = _Leads(values if all(active) else values[active], bandit.tries[active], error)
+    return _decide(leads, names, float(tolerance))
 
 
-def _decide(
-    values: Floats, tries: Floats, names: list[Any], tolerance: float, error: float
-) -> Verdict:
-    """`values` are draws [arms, draws]; `error` is each arm's share of the error rate."""
+@dataclass(frozen=True)
+class _Leads:
+    """Bounds, which hold at all looks, on how far one arm is ahead of another."""
 
-    def least_leads(arm: int, others: np.ndarray, sign: float = 1.0) -> Floats:
+    values: Floats
+    """Draws, [arms, draws]."""
+    tries: Floats
+    error: float
+    """Each arm's share of the error rate."""
+
+    def least(self, arm: int, others: Ints) -> Floats:
+        tries = self.tries
         information = tries[arm] * tries[others] / np.maximum(tries[arm] + tries[others], 1e-300)
-        return _lower_bounds(sign * (values[arm] - values[others]), widths(information, error))
+        distinct, which = np.unique(information, return_inverse=True)
+        sds = widths(distinct, self.error)[which]
+        blocks = [slice(at, at + _ARMS_AT_ONCE) for at in range(0, len(others), _ARMS_AT_ONCE)]
+        bounds = [_lower_bounds(self.values[arm] - self.values[others[b]], sds[b]) for b in blocks]
+        return np.concatenate([np.empty(0), *bounds])
 
-    def is_close_to_all(arm: int) -> bool:
-        return bool((least_leads(arm, contenders[contenders != arm]) > -tolerance).all())
+    def all_within(self, arms: Ints, tolerance: float) -> bool:
+        """Bounds on each arm alone are wider, but settle most of the pairs at no further cost."""
+        tries = self.tries[arms]
+        sds = widths(np.array([tries.min(), tries.max()]) / 2, self.error).max()
+        lows, highs = _lower_bounds(self.values[arms], sds), -_lower_bounds(-self.values[arms], sds)
+        for place in np.argsort(lows):
+            is_doubtful = (highs - lows[place] >= tolerance) & (arms != arms[place])
+            if (self.least(arms[place], arms[is_doubtful]) <= -tolerance).any():
+                return False
+        return True
 
-    means = values.mean(axis=1)
+
+def _decide(leads: _Leads, names: list[Any], tolerance: float) -> Verdict:
+    means = leads.values.mean(axis=1)
     ranking = np.argsort(-means)
     leader, others = int(ranking[0]), ranking[1:]
-    lower = least_leads(leader, others)
-    contenders = np.append(leader, others[lower <= 0])
-    outcome: Any = "winner" if len(contenders) == 1 else "keep going"
-    if len(contenders) > 1 and tolerance > 0 and all(map(is_close_to_all, contenders)):
+    lower = leads.least(leader, np.arange(len(names)))[others]  # in memory's order, for speed
+    contenders, worst_loss = np.append(leader, others[lower <= 0]), max(0.0, -float(lower.min()))
+    outcome: Outcome = "keep going"
+    if len(contenders) == 1:
+        outcome = "winner"
+    elif worst_loss < tolerance and leads.all_within(contenders, tolerance):
         outcome = "no difference"
-    place = (lower <= 0).argmax()
-    rival = others[[place]]
-    return Verdict(
-        outcome,
-        names[leader],
-        float((values.max(axis=0) - values[leader]).mean()),
-        max(0.0, -float(lower.min())),
-        tuple(names[arm] for arm in contenders),
-        names[rival[0]],
-        float(means[leader] - means[rival[0]]),
-        float(lower[place]),
-        float(-least_leads(leader, rival, -1.0)[0]),
-        float(tolerance),
+    rival = others[place := (lower <= 0).argmax()]
+    verdict = Verdict(
+        outcome=outcome,
+        arm=names[leader],
+        expected_loss=float((leads.values.max(axis=0) - leads.values[leader]).mean()),
+        worst_loss=worst_loss,
+        contenders=tuple(names[arm] for arm in contenders),
+        rival=names[rival],
+        lead=float(means[leader] - means[rival]),
+        lower=float(lower[place]),
+        upper=-float(leads.least(rival, ranking[:1])[0]),
+        tolerance=tolerance,
     )
+    return replace(verdict, advice=_advice(verdict, leads.tries[contenders]))
+
+
+def _advice(verdict: Verdict, tries: Floats) -> str:
+    """`tries` are the contenders'."""
+    if verdict.stop or tries.max() < _EARLY:
+        return ""
+    if tries.max() > _LOPSIDED * tries.min():
+        return (
+            f"One of the arms in the running has had only {tries.min():,.0f} tries and another "
+            f"{tries.max():,.0f}, and more for the latter add little. Thompson sampling does that "
+            "to earn more, and may all but never reach a verdict. For one, share the tries evenly "
+            "or use top-two Thompson sampling; or stop once the loss at worst is bearable."
+        )
+    if not verdict.tolerance and verdict.is_bounded and verdict.lead < -verdict.lower / 2:
+        return (
+            "The lead is well within chance, and a test between equal arms never ends: give a "
+            "tolerance, the largest difference that would not matter."
+        )
+    return ""
 
 
 def widths(information: Floats, error: float) -> Floats:
@@ -179,10 +230,9 @@ def _lower_bounds(draws: Floats, sds: Floats) -> Floats:
     That is too far out to count, so the lowest draws are extended by an exponential tail: a
     little too long for a normal, and right for the skewed posterior of an arm with few successes.
     """
-    count = round(_TAIL * draws.shape[1])
-    lowest = np.partition(draws, count, axis=1)
-    edge = lowest[:, count]
-    scale = edge - lowest[:, :count].mean(axis=1)
+    lowest = np.partition(draws, _TAIL_DRAWS, axis=1)
+    edge = lowest[:, _TAIL_DRAWS]
+    scale = edge - lowest[:, :_TAIL_DRAWS].mean(axis=1)
     with np.errstate(all="ignore"):
-        bounds = edge - scale * np.log(_TAIL / ndtr(-sds))
+        bounds = edge - scale * np.log(_TAIL_DRAWS / draws.shape[1] / ndtr(-sds))
     return np.where(np.isfinite(sds), bounds, -np.inf)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesbandit.inference.pomdp.belief import Belief
+from bayesbandit.inference.pomdp import Belief
 from bayesbandit.inference.values import listed
 from bayesbandit.models.arrays import Floats
 from bayesbandit.plots.labels import axes, label, legend_beside

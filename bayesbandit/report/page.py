@@ -14,9 +14,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from bayesbandit import plots
-from bayesbandit.archive import PathLike
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
+from bayesbandit.inference.archive import PathLike
 from bayesbandit.report.spreadsheet import as_csv
 from bayesbandit.text import printable
 

@@ -71,6 +71,23 @@ def test_an_arm_with_few_tries_is_not_beaten_on_a_normal_approximation():
     assert not untried and "too few tries" in str(untried)
 
 
+def test_whoever_waits_in_vain_is_told_why():
+    starved = counted([100, 2280], [1000, 19_000]).should_stop()
+    assert not starved and "only 1,000 tries and another 19,000" in str(starved)
+    assert counted([1000, 1200], 10_000).should_stop().outcome == "winner"  # as many, evenly
+    equal = counted([1000, 1005], 10_000)
+    assert "give a tolerance" in equal.should_stop().advice
+    assert not equal.should_stop(0.001).advice and not counted([3, 0], [20, 1]).should_stop().advice
+
+
+def test_many_arms_do_not_differ_once_the_furthest_pair_is_within_the_tolerance():
+    bandit = bb.Bandit(200, bb.models.Normal(0, 100, 1))
+    bandit.observe(range(200), np.linspace(0, 0.02, 200), weight=10_000)
+    furthest = 0.02 + widths(np.array([5000.0]), 0.05 / 200)[0] * 2**0.5 / 100
+    assert bandit.should_stop(0.98 * furthest).outcome == "keep going"
+    assert bandit.should_stop(1.25 * furthest).outcome == "no difference"
+
+
 def test_retired_arms_contexts_and_values_other_than_the_mean():
     bandit = counted([100, 300, 300], 1000)
     bandit.retire_arm("b")
