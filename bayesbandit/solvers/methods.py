@@ -15,9 +15,9 @@ from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers import sampled
 from bayesbandit.solvers.anytime import Run
-from bayesbandit.solvers.extraction import extract_policy
-from bayesbandit.solvers.point_based import point_based
-from bayesbandit.solvers.sarsop import sarsop
+from bayesbandit.solvers.lower.extraction import extract_policy
+from bayesbandit.solvers.point_based.rounds import point_based
+from bayesbandit.solvers.point_based.sarsop import sarsop
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.solution import Solution, sparse_belief
 

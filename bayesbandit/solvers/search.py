@@ -7,17 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from bayesbandit.inference.native.kernels import entry
-from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
-from bayesbandit.solvers import initial_bounds, pools
+from bayesbandit.solvers import initial_bounds
 from bayesbandit.solvers.anytime import Run
-from bayesbandit.solvers.backup import activate, add_vector, node_lower
-from bayesbandit.solvers.blocks import Blocks, branches_of, members, position, split
-from bayesbandit.solvers.crew import Crew
 from bayesbandit.solvers.dynamics import Dynamics, Indices
-from bayesbandit.solvers.graph import add_node, publish
-from bayesbandit.solvers.state import Graph, Records, Vectors, Worker
+from bayesbandit.solvers.lower.backup import activate, add_vector, node_lower
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import Blocks, branches_of, members, position, split
+from bayesbandit.solvers.storage.crew import Crew
+from bayesbandit.solvers.storage.graph import add_node, publish
+from bayesbandit.solvers.storage.pages import LANES
+from bayesbandit.solvers.storage.state import Graph, Records, Vectors, Worker
 
 _FIRST_TOLERANCE = 1e-3  # of the initial bounds, relative to a typical reward
 _INFORMED_WORK = 2e9  # multiplications; past that, search is a better use of the time

@@ -1,1 +1,1 @@
-"""The few things that the solvers need and numba lacks: shared structs, atomics and SIMD."""
+"""What fast kernels need and numba lacks: shared structs, atomics, SIMD and quick compiling."""

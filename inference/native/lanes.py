@@ -1,82 +1,106 @@
-"""Sparse-times-dense loops over LANES float32 columns at once, with the sums held in registers.
+"""128 bytes of float32 or float64 as one SIMD value, for `+`, `*`, `/`, `min` and `max` in kernels.
 
-Each takes (page, rows, weights, out): `page` is a matrix [any, LANES], `rows` (uint32) picks its
-rows and `weights` (float32) has a number for each. LLVM maps the vectors onto whatever SIMD width
-the machine has.
+Numba would keep such a vector in memory and check every loop over it for overlap. LLVM maps this
+type onto registers of whatever width the machine has.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba import extending
+from numba.core import types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
 
-LANES = 32
+FLOAT32_LANES, FLOAT64_LANES = 32, 16
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_FAST = ("contract", "nnan", "nsz")
-
-
-def _row_sum(term: Callable[[Any, Any, Any], Any]) -> Any:
-    """An intrinsic that sets out[j] to the sum over i of term(page[rows[i], j], weights[i])."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        page, rows, weights, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, args, strict=True)
-        )
-        word = rows.nitems.type
-        lines = builder.bitcast(page.data, _VECTOR.as_pointer())
-        # Two sums, so that one addition need not wait for the last.
-        even, odd = (cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(2))
-
-        def add(total: Any, i: Any) -> None:
-            row = builder.zext(builder.load(builder.gep(rows.data, [i])), word)
-            line = builder.load(builder.gep(lines, [row]), align=4)
-            weight = _spread(builder, builder.load(builder.gep(weights.data, [i])))
-            value = term(builder, line, weight)
-            builder.store(builder.fadd(builder.load(total), value, flags=_FAST), total)
-
-        with cgutils.for_range_slice(builder, word(1), rows.nitems, word(2)) as (i, _):
-            add(even, builder.sub(i, word(1)))
-            add(odd, i)
-        with builder.if_then(builder.trunc(rows.nitems, ir.IntType(1))):
-            add(even, builder.sub(rows.nitems, word(1)))
-        total = builder.fadd(builder.load(even), builder.load(odd))
-        builder.store(total, builder.bitcast(out.data, _VECTOR.as_pointer()), align=4)
-
-    def typer(_: Any, page: Any, rows: Any, weights: Any, out: Any) -> Any:
-        return types.void(page, rows, weights, out), generate
-
-    return intrinsic(typer)
+_intrinsic: Callable[[Any], Any] = extending.intrinsic
+"""Callers leave out the first argument, which numba's own annotations do not know."""
 
 
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+class _Lanes(types.Type):
+    def __init__(self, vector: Any) -> None:
+        self.vector = vector
+        super().__init__(f"lanes{vector.count}")
 
 
-def _smaller(builder: Any, line: Any, weight: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", line, weight), line, weight)
+_LANES_OF = {
+    types.float32: _Lanes(ir.VectorType(ir.FloatType(), FLOAT32_LANES)),
+    types.float64: _Lanes(ir.VectorType(ir.DoubleType(), FLOAT64_LANES)),
+}
 
 
-dot_rows = _row_sum(lambda builder, line, weight: builder.fmul(line, weight, flags=_FAST))
-overlap_rows = _row_sum(_smaller)
-sum_rows = _row_sum(lambda builder, line, weight: line)
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, kind.vector)
 
 
-def _any_above(_: Any, numbers: Any, threshold: Any) -> Any:
-    """Whether any of LANES float32 numbers exceeds the threshold."""
+def _address(context: Any, builder: Any, matrix: Any, args: Any) -> Any:
+    data = context.make_array(matrix)(context, builder, args[0]).data
+    rows = builder.bitcast(data, _LANES_OF[matrix.dtype].vector.as_pointer())
+    return builder.gep(rows, [args[1]])
+
+
+@_intrinsic
+def load(_: Any, matrix: Any, row: Any) -> Any:
+    """A row of a contiguous matrix [any, lanes]."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(numbers)(context, builder, args[0]).data
-        line = builder.load(builder.bitcast(data, _VECTOR.as_pointer()), align=4)
-        above = builder.fcmp_ordered(">", line, _spread(builder, args[1]))
-        mask = builder.bitcast(above, ir.IntType(LANES))
+        address = _address(context, builder, matrix, args)
+        return builder.load(address, align=matrix.dtype.bitwidth // 8)
+
+    return _LANES_OF[matrix.dtype](matrix, types.int64), generate
+
+
+@_intrinsic
+def store(_: Any, matrix: Any, row: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, matrix, args)
+        builder.store(args[2], address, align=matrix.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.void(matrix, types.int64, _LANES_OF[matrix.dtype]), generate
+
+
+@_intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """The same number in every lane: of float32 if it is one, and otherwise of float64."""
+    kind = types.float32 if number == types.float32 else types.float64
+    vector, index = _LANES_OF[kind].vector, ir.IntType(32)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(vector(None), args[0], index(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(index, vector.count)(None))
+
+    return _LANES_OF[kind](kind), generate
+
+
+@_intrinsic
+def any_above(_: Any, left: Any, right: Any) -> Any:
+    """Whether `left` exceeds `right` in any lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(left.vector.count))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
-    return types.boolean(numbers, types.float32), generate
+    return types.boolean(left, left), generate
 
 
-any_above: Any = intrinsic(_any_above)
+def _define(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    @infer_global(function)
+    class Typing(AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            fits = len(args) == 2 and isinstance(args[0], _Lanes) and args[0] == args[1]
+            return args[0](*args) if fits else None
+
+    lower_builtin(function, _Lanes, _Lanes)(lambda context, builder, _, args: emit(builder, *args))
+
+
+_define(operator.add, lambda builder, x, y: builder.fadd(x, y, flags=("contract",)))
+_define(operator.mul, lambda builder, x, y: builder.fmul(x, y, flags=("contract",)))
+_define(operator.truediv, lambda builder, x, y: builder.fdiv(x, y))
+_define(max, lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y))
+_define(min, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from bayesbandit.inference.native.kernels import entry
-from bayesbandit.solvers import simplex
+from bayesbandit.solvers.upper import simplex
 
 
 @entry

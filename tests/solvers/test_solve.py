@@ -11,7 +11,8 @@ import pytest
 from scipy import sparse
 
 import bayesbandit as bb
-from bayesbandit.solvers import AlphaVectors, anytime, pools
+from bayesbandit.solvers import AlphaVectors, anytime
+from bayesbandit.solvers.storage import pools
 from tests.solvers import samples
 
 METHODS = ["sarsop", "pbvi", "perseus"]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import bayesbandit as bb
 from bayesbandit.solvers.anytime import Run
 from bayesbandit.solvers.initial_bounds import blind_bound, fast_informed_bound, qmdp_bound
-from bayesbandit.solvers.sarsop import sarsop
+from bayesbandit.solvers.point_based.sarsop import sarsop
 from bayesbandit.solvers.search import Search
 from tests.formats.samples import dense, random_model
 from tests.solvers import samples

@@ -4,6 +4,8 @@ Each block has a chain of pages, newest first. A page is a matrix [the block's s
 copies only shortlist candidates: every bound is computed from the float64 originals.
 """
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +14,16 @@ from numpy.typing import NDArray
 
 from bayesbandit.inference.native.atomics import exchange, lock
 from bayesbandit.inference.native.kernels import inner
-from bayesbandit.inference.native.lanes import LANES
+from bayesbandit.inference.native.lanes import FLOAT32_LANES, any_above, load, spread, store
 from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Ints
-from bayesbandit.solvers.blocks import Blocks
-from bayesbandit.solvers.pools import Pools, claim
+from bayesbandit.solvers.dynamics import Indices
+from bayesbandit.solvers.storage.blocks import Blocks
+from bayesbandit.solvers.storage.pools import Pools, claim
 
 Singles = NDArray[np.float32]
 
+LANES = FLOAT32_LANES
 NEGLIGIBLE = 1e-18  # smaller probabilities are copied as 0, since subnormal products are slow
 
 # `before` counts the columns in the block's older pages.
@@ -76,3 +80,37 @@ def add_column(pages: Pages, block: int, owner: int, column: Singles) -> int:
     pages.counts[block] += 1
     exchange(pages.locks, block, 0)
     return pages.pages[page].line * LANES + lane
+
+
+def _row_sum(
+    term: Callable[[Any, Any], Any],
+) -> Callable[[Singles, Indices, Singles, Singles], None]:
+    """A kernel that sets `out[j]` to the sum over i of `term(page[rows[i], j], weights[i])`."""
+
+    @inner
+    def row_sum(page: Singles, rows: Indices, weights: Singles, out: Singles) -> None:
+        # Two sums, so that one addition need not wait for the last.
+        even = odd = spread(np.float32(0))
+        count = np.uint64(len(rows))
+        for pair in range(count >> np.uint64(1)):
+            i = pair + pair
+            j = i + np.uint64(1)
+            even = even + term(load(page, rows[i]), spread(weights[i]))
+            odd = odd + term(load(page, rows[j]), spread(weights[j]))
+        if len(rows) & 1:
+            i = count - np.uint64(1)
+            even = even + term(load(page, rows[i]), spread(weights[i]))
+        store(out, 0, even + odd)
+
+    return row_sum
+
+
+dot_rows = _row_sum(operator.mul)
+overlap_rows = _row_sum(min)
+sum_rows = _row_sum(inner(lambda line, _: line))
+
+
+@inner
+def exceeds(scores: Singles, threshold: float) -> bool:
+    """Whether any of a page's scores does."""
+    return any_above(load(scores, 0), spread(np.float32(threshold)))

@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.solvers import pools as pool
-from bayesbandit.solvers.blocks import Blocks
 from bayesbandit.solvers.dynamics import Dynamics, Indices
-from bayesbandit.solvers.pages import Pages, Singles
-from bayesbandit.solvers.pools import Pools
-from bayesbandit.solvers.simplex import MAX_POINTS, Simplex
+from bayesbandit.solvers.storage import pools as pool
+from bayesbandit.solvers.storage.blocks import Blocks
+from bayesbandit.solvers.storage.pages import LANES, Pages, Singles
+from bayesbandit.solvers.storage.pools import Pools
+from bayesbandit.solvers.upper.simplex import MAX_POINTS, Simplex
 
 Records = NDArray[Any]
 

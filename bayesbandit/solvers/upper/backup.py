@@ -1,10 +1,10 @@
 """Backups of the upper bound, through the weights that edges have cached."""
 
 from bayesbandit.inference.native.kernels import inner
-from bayesbandit.inference.native.lanes import LANES
-from bayesbandit.solvers.graph import best_of, cost, expand, successor
-from bayesbandit.solvers.interpolation import edge_upper, fit
-from bayesbandit.solvers.state import EXACT, Worker
+from bayesbandit.solvers.storage.graph import best_of, cost, expand, successor
+from bayesbandit.solvers.storage.pages import LANES
+from bayesbandit.solvers.storage.state import EXACT, Worker
+from bayesbandit.solvers.upper.interpolation import edge_upper, fit
 
 # An edge is fitted again when its traffic times the relative growth of its block passes this.
 _STALENESS = 0.25

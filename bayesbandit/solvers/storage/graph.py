@@ -4,14 +4,13 @@ import numpy as np
 
 from bayesbandit.inference.native.atomics import exchange
 from bayesbandit.inference.native.kernels import inner, view
-from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.models.arrays import Floats
-from bayesbandit.solvers import pools
-from bayesbandit.solvers.blocks import branches_of, members, position
 from bayesbandit.solvers.dynamics import Indices
-from bayesbandit.solvers.pages import NEGLIGIBLE, Singles, add_column
-from bayesbandit.solvers.pools import claim
-from bayesbandit.solvers.state import Graph, Records, Worker
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import branches_of, members, position
+from bayesbandit.solvers.storage.pages import LANES, NEGLIGIBLE, Singles, add_column
+from bayesbandit.solvers.storage.pools import claim
+from bayesbandit.solvers.storage.state import Graph, Records, Worker
 
 
 @inner

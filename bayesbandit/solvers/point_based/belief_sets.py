@@ -1,10 +1,10 @@
 """How PBVI and Perseus collect beliefs. Neither keeps a duplicate."""
 
 from bayesbandit.inference.native.kernels import entry, inner
-from bayesbandit.inference.native.lanes import overlap_rows
-from bayesbandit.solvers.backup import node_lower
-from bayesbandit.solvers.graph import add_node, best_of, expand, publish, successor, uniform
-from bayesbandit.solvers.state import Worker
+from bayesbandit.solvers.lower.backup import node_lower
+from bayesbandit.solvers.storage.graph import add_node, best_of, expand, publish, successor, uniform
+from bayesbandit.solvers.storage.pages import overlap_rows
+from bayesbandit.solvers.storage.state import Worker
 
 _DISTINCT = 2e-6  # in total variation
 _EXPLORING = 0.4  # the share of episodes

@@ -8,15 +8,14 @@ vectors added since. The first costs actions x signals x vectors x the belief's 
 import numpy as np
 
 from bayesbandit.inference.native.kernels import inner
-from bayesbandit.inference.native.lanes import any_above, dot_rows
 from bayesbandit.models.arrays import Floats
-from bayesbandit.solvers import pools
-from bayesbandit.solvers.blocks import branches_of, members, position
 from bayesbandit.solvers.dynamics import Indices
-from bayesbandit.solvers.graph import belief_of, expand, successor
-from bayesbandit.solvers.pages import NEGLIGIBLE, Singles, add_column
-from bayesbandit.solvers.pools import claim
-from bayesbandit.solvers.state import Worker
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import branches_of, members, position
+from bayesbandit.solvers.storage.graph import belief_of, expand, successor
+from bayesbandit.solvers.storage.pages import NEGLIGIBLE, Singles, add_column, dot_rows, exceeds
+from bayesbandit.solvers.storage.pools import claim
+from bayesbandit.solvers.storage.state import Worker
 
 _SINGLE_PRECISION = 1e-5
 ROUNDING = 1e-14  # relative
@@ -37,7 +36,7 @@ def best_vector(
         size = record.size
         count = max(count, record.before + size)
         dot_rows(pages.lines[record.line :], positions, singles, scores)
-        lowest = max(scored - record.before, 0) if any_above(scores, next_top) else size
+        lowest = max(scored - record.before, 0) if exceeds(scores, next_top) else size
         for lane in range(size - 1, lowest - 1, -1):
             if scores[lane] > next_top:
                 second, next_top = pages.owners[page, lane], scores[lane]

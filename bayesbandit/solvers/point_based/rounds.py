@@ -13,17 +13,17 @@ import numpy as np
 
 from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.solvers import pools
-from bayesbandit.solvers.backup import back_up, node_lower
-from bayesbandit.solvers.belief_sets import add_farthest, add_simulated
-from bayesbandit.solvers.blocks import members
-from bayesbandit.solvers.crew import SLICE
-from bayesbandit.solvers.graph import corner_node
-from bayesbandit.solvers.policy_iteration import improve_policy
+from bayesbandit.solvers.lower.backup import back_up, node_lower
+from bayesbandit.solvers.lower.policy_iteration import improve_policy
+from bayesbandit.solvers.point_based.belief_sets import add_farthest, add_simulated
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.state import Worker
-from bayesbandit.solvers.upper import settle
-from bayesbandit.solvers.value_iteration import solve_upper, sweep_upper
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import members
+from bayesbandit.solvers.storage.crew import SLICE
+from bayesbandit.solvers.storage.graph import corner_node
+from bayesbandit.solvers.storage.state import Worker
+from bayesbandit.solvers.upper.backup import settle
+from bayesbandit.solvers.upper.value_iteration import solve_upper, sweep_upper
 
 _ROUNDS_PER_SET = 3
 _MAX_STAGES = 16

@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
-from bayesbandit.solvers.state import Worker
+from bayesbandit.solvers.storage.state import Worker
 
 SLICE = 30_000_000  # the work between looks at the clock: a few hundredths of a second
 

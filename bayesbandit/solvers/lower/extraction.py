@@ -4,14 +4,14 @@ import numpy as np
 
 from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.solvers import pools
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
-from bayesbandit.solvers.blocks import members
-from bayesbandit.solvers.crew import SLICE
-from bayesbandit.solvers.policy_iteration import copy_winners, evaluate_copies
-from bayesbandit.solvers.pruning import prune, search_only
+from bayesbandit.solvers.lower.policy_iteration import copy_winners, evaluate_copies
+from bayesbandit.solvers.lower.pruning import prune, search_only
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.state import Worker
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import members
+from bayesbandit.solvers.storage.crew import SLICE
+from bayesbandit.solvers.storage.state import Worker
 
 _BLOATED = 6  # vectors kept for each winner
 _LOSS = 0.02  # the share of the gap that a smaller policy may give up

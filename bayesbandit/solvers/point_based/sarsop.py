@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesbandit.solvers.crew import SLICE
-from bayesbandit.solvers.policy_iteration import improve_policy
-from bayesbandit.solvers.pruning import prune
+from bayesbandit.solvers.lower.policy_iteration import improve_policy
+from bayesbandit.solvers.lower.pruning import prune
+from bayesbandit.solvers.point_based.trials import run_trials
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.trials import run_trials
-from bayesbandit.solvers.value_iteration import solve_upper, sweep_upper
+from bayesbandit.solvers.storage.crew import SLICE
+from bayesbandit.solvers.upper.value_iteration import solve_upper, sweep_upper
 
 _FIRST_ROUND = 200_000
 _ROUND = 0.4  # of the work so far

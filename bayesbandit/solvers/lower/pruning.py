@@ -9,11 +9,11 @@ import numpy as np
 
 from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Ints
-from bayesbandit.solvers import pools
-from bayesbandit.solvers.backup import ROUNDING, activate
-from bayesbandit.solvers.blocks import branches_of, members
+from bayesbandit.solvers.lower.backup import ROUNDING, activate
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.state import Worker
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import branches_of, members
+from bayesbandit.solvers.storage.state import Worker
 
 
 def prune(search: Search) -> Ints:

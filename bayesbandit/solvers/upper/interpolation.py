@@ -16,15 +16,23 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.native.kernels import inner
-from bayesbandit.inference.native.lanes import LANES, any_above, dot_rows, overlap_rows, sum_rows
 from bayesbandit.models.arrays import Floats
-from bayesbandit.solvers import pools, simplex
-from bayesbandit.solvers.blocks import members
 from bayesbandit.solvers.dynamics import Indices
-from bayesbandit.solvers.graph import belief_of, cost
-from bayesbandit.solvers.pages import NEGLIGIBLE, Singles
-from bayesbandit.solvers.pools import claim
-from bayesbandit.solvers.state import EXACT, MAX_TERMS, Graph, Records, Worker
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import members
+from bayesbandit.solvers.storage.graph import belief_of, cost
+from bayesbandit.solvers.storage.pages import (
+    LANES,
+    NEGLIGIBLE,
+    Singles,
+    dot_rows,
+    exceeds,
+    overlap_rows,
+    sum_rows,
+)
+from bayesbandit.solvers.storage.pools import claim
+from bayesbandit.solvers.storage.state import EXACT, MAX_TERMS, Graph, Records, Worker
+from bayesbandit.solvers.upper import simplex
 
 Edge = Any
 
@@ -134,10 +142,10 @@ def _shortlist(
         worker.work[0] += 2 * n + 30
         if by_near:
             overlap_rows(lines, positions, belief, overlaps)
-            if not any_above(overlaps, bar):
+            if not exceeds(overlaps, bar):
                 continue
         _price(worker, block, lines, positions, action)
-        for lane in range(size if any_above(scores, bar) else 0):
+        for lane in range(size if exceeds(scores, bar) else 0):
             if by_near and overlaps[lane] > 1 - _SAME_BELIEF:
                 lp.offers[0], lp.offer_scores[0] = owners[lane], overlaps[lane]
                 return 1

@@ -12,9 +12,9 @@ import numpy as np
 from bayesbandit.inference.native.atomics import exchange, lock
 from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Floats
-from bayesbandit.solvers.backup import back_up, choice_lower, node_lower
-from bayesbandit.solvers.blocks import position
-from bayesbandit.solvers.graph import (
+from bayesbandit.solvers.lower.backup import back_up, choice_lower, node_lower
+from bayesbandit.solvers.storage.blocks import position
+from bayesbandit.solvers.storage.graph import (
     add_node,
     best_of,
     corner_node,
@@ -23,9 +23,9 @@ from bayesbandit.solvers.graph import (
     successor,
     uniform,
 )
-from bayesbandit.solvers.interpolation import Edge, adopt, edge_upper, fit
-from bayesbandit.solvers.state import EXACT, LOCKS, MAX_DEPTH, Worker
-from bayesbandit.solvers.upper import refresh, settle
+from bayesbandit.solvers.storage.state import EXACT, LOCKS, MAX_DEPTH, Worker
+from bayesbandit.solvers.upper.backup import refresh, settle
+from bayesbandit.solvers.upper.interpolation import Edge, adopt, edge_upper, fit
 
 _TARGET = 0.3  # a trial ends where the discounted gap is this share of its start's
 _POLICY_TRIALS = 0.3  # the share of trials that mostly follow the present policy instead

@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.solvers.crew import SLICE
 from bayesbandit.solvers.fixed_point import iterate
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.state import Worker
-from bayesbandit.solvers.upper import choice_upper, refresh, store, tighten
+from bayesbandit.solvers.storage.crew import SLICE
+from bayesbandit.solvers.storage.state import Worker
+from bayesbandit.solvers.upper.backup import choice_upper, refresh, store, tighten
 
 _TOLERANCE = 0.02  # of the gap
 _NODE_WORK = 1000

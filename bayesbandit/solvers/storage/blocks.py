@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesbandit.inference.native.kernels import entry, inner, view
-from bayesbandit.inference.native.lanes import LANES
 from bayesbandit.inference.native.structs import Struct
 from bayesbandit.models.arrays import Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.dynamics import Dynamics, Indices
-from bayesbandit.solvers.observed import known_classes
+from bayesbandit.solvers.storage.observed import known_classes
 
 # `start` is where a branch's successor goes among all those of its block and action.
 BRANCH = np.dtype([("signal", "i4"), ("target", "i4"), ("start", "i8")], align=True)
 
 _NO_SIGNALS = np.empty(0, np.int64)
+_FEW_STATES = 32  # so few gain nothing from being split
 _MAX_OVERLAP = 1.5  # the blocks that a state may be in, on average
 
 
@@ -89,7 +89,7 @@ def _smallest_cover(
 ) -> tuple[sparse.csr_array, Ints]:
     """A matrix [blocks, states], and each signal's block if that is what defines them."""
     n = model.n_states
-    if n > LANES:
+    if n > _FEW_STATES:
         classes = known_classes(dynamics, beliefs)
         cover = _partition(model.seen if classes is None else classes)
         if _typical_size(cover) <= n / 2:

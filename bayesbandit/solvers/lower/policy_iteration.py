@@ -11,13 +11,13 @@ import numpy as np
 
 from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Ints
-from bayesbandit.solvers import pools
-from bayesbandit.solvers.backup import choice_lower, evaluate, plan
-from bayesbandit.solvers.blocks import members
 from bayesbandit.solvers.fixed_point import GiveUp, iterate
-from bayesbandit.solvers.pruning import prune, search_also
+from bayesbandit.solvers.lower.backup import choice_lower, evaluate, plan
+from bayesbandit.solvers.lower.pruning import prune, search_also
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.state import Worker
+from bayesbandit.solvers.storage import pools
+from bayesbandit.solvers.storage.blocks import members
+from bayesbandit.solvers.storage.state import Worker
 
 _LEAST_SWEEPS = 64  # an evaluation that is cut short is mostly wasted
 _PLAIN_SWEEPS = 8  # a linear system gains from mixing early
