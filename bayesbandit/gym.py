@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.pomdp.beliefs.base import Belief
-from bayesbandit.inference.pomdp.beliefs.exact import LikelihoodFilter
 from bayesbandit.inference.pomdp.beliefs.initial import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.inference.pomdp.simulators import Model, simulator
@@ -104,15 +103,15 @@ class POMDPEnv(_Episodes):
         return max(step.observations.shape[1] for step in steps)
 
     def _start(self) -> Any:
-        return (
-            np.zeros(self._width)
-            if self._table is None
-            else self._listed(self._table.n_observations)
-        )
+        if self._table is None:
+            return np.zeros(self._width)
+        return self._listed(self._table.n_observations)
 
     def _perceive(self, action: int, seen: Any, reward: float, done: bool) -> tuple[Any, float]:
         if self._table is None:
-            return np.pad(np.nan_to_num(seen), (0, self._width - len(seen))), reward
+            vector = np.zeros(self._width)
+            vector[: len(seen)] = 0.0 if done else seen
+            return vector, reward
         if self._table is self.model:
             return self._listed(seen), reward
         if done:
@@ -155,7 +154,7 @@ class BeliefEnv(_Episodes):
             self.observation_space = spaces.Box(-_LARGE, _LARGE, self._summary().shape, np.float64)
         else:
             self.observation_space = spaces.Box(0.0, 1.0, (self._table.n_states,), np.float64)
-            if not isinstance(exact_filter(model), LikelihoodFilter):  # it lists observations too
+            if exact_filter(model).lists_observations:
                 self._world = simulator(self._table)
 
     def _start(self) -> Any:

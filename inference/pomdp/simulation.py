@@ -45,7 +45,7 @@ class Simulator(ABC):
         self.discount: float = model.discount
 
     def initial(self, count: int, rng: np.random.Generator) -> Batch:
-        return self.draw_initial(count, rng).states
+        return np.ascontiguousarray(self.draw_initial(count, rng).states)
 
     @abstractmethod
     def draw_initial(self, count: int, rng: np.random.Generator) -> Drawn: ...

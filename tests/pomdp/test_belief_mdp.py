@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesbandit as bb
-from tests.pomdp.programs import as_table, coin, pomdp, random_arrays, uniform
+from tests.pomdp.programs import as_table, coin, linear_gaussian, pomdp, random_arrays, uniform
 
 
 @given(st.integers(0, 10**6))
@@ -37,6 +37,15 @@ def test_the_end_is_a_successor_worth_nothing():
     mdp = bb.BeliefMDP(pomdp(uniform(2), lambda s, a: s + coin("on"), terminal=lambda s: s == 2))
     assert mdp.observation_probs(mdp.initial(), "go") == {0: 0.75, None: 0.25}
     assert mdp.q_values(mdp.initial(), lambda belief: 1.0)["go"] == pytest.approx(0.9 * 0.75)
+
+
+def test_sampled_successors_are_what_updates_give():
+    mdp = bb.BeliefMDP(linear_gaussian(1, 1.0, 2.0, 1.0), samples=5)
+    belief = mdp.initial(2000)
+    for successor in mdp.successors(belief, "go"):
+        alone = belief.update("go", successor.observation)
+        np.testing.assert_array_equal(successor.belief.probs, alone.probs)
+        assert successor.belief.log_evidence == alone.log_evidence
 
 
 def test_continuous_models_are_sampled():

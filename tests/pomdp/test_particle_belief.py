@@ -152,6 +152,12 @@ def test_a_seed_fixes_every_update():
     [
         lambda x: dist.Beta(x, 2.0),
         lambda x: dist.Exponential(x),
+        lambda x: dist.Gamma(x, 2.0),
+        lambda x: dist.Uniform(-x, x**2),
+        lambda x: dist.Poisson(x),
+        lambda x: dist.Binomial(3 * x, 0.2),
+        lambda x: dist.Bernoulli(logits=torch.stack([x - 2, -x / 3])),
+        lambda x: dist.MultivariateNormal(x.expand(2), torch.tensor([[1.0, 1.0], [1.0, 4.0]])),
         lambda x: dist.StudentT(9.0, x, 1.0),
         lambda x: dist.LogNormal(x, 0.3),
         lambda x: dist.Geometric(1 / (1 + x)),

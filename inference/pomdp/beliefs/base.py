@@ -1,7 +1,8 @@
 """What is known of the hidden state after some actions and observations."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,14 @@ from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 
 Sparse = tuple[NDArray[np.int32], Floats]
+
+
+class Sighting(NamedTuple):
+    """All that is seen after an action: the further arguments of `Belief.update`."""
+
+    observation: Any
+    done: bool = False
+    visible: Any = None
 
 
 class Belief(ABC):
@@ -36,6 +45,10 @@ class Belief(ABC):
         observation may be left out. `visible` is the fully observed part of the new state, for a
         table that has one. Raises `ImpossibleObservation` if all this has probability 0.
         """
+
+    def update_each(self, action: Any, sightings: Sequence[Sighting]) -> "Sequence[Belief]":
+        """`update` for each of several things that the same action may lead to."""
+        return [self.update(action, *sighting) for sighting in sightings]
 
     @property
     @abstractmethod
@@ -68,9 +81,8 @@ class Belief(ABC):
         return indices.astype(np.int32), sums_by(which, probs)
 
 
-def impossible(
-    action: Any, observation: Any, done: bool, visible: Any, why: str = "under this belief"
-) -> ImpossibleObservation:
+def impossible(action: Any, sighting: Sighting, why: str) -> ImpossibleObservation:
+    observation, done, visible = sighting
     seen = f"observation {label(observation)!r}"
     if done:
         seen = "the end of the episode" + f" with {seen}" * (observation is not None)

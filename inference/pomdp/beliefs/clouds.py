@@ -1,5 +1,6 @@
 """A weighted cloud of particles, and the bootstrap filter's step (Gordon et al. 1993)."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.inference.weights import effective_size, normalise, resample
 from bayesbandit.models.arrays import Bools, Floats, Ints
 
-WINDOW_DIMENSIONS = 12
-_MAX_WINDOW = 256
-_MAX_WINDOW_NUMBERS = 30_000_000
+_WINDOW_DIMENSIONS = 12
+"""How many continuous numbers a move changes at once: with more, few moves are accepted."""
+_MAX_WINDOW, _MAX_WINDOW_NUMBERS = 256, 30_000_000
+"""The steps that are kept for replaying, and the numbers in their states."""
 
 
 class Seen(NamedTuple):
@@ -65,7 +67,7 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.weights)
 
-    @property
+    @functools.cached_property
     def diversity(self) -> float:
         """The effective sample size, with copies of a particle counted as one."""
         if self.family is None:
@@ -97,11 +99,8 @@ def start(simulator: Simulator, count: int, seen: Seen, rng: np.random.Generator
     states, sites, _ = simulator.draw_initial(count, rng)
     cloud = Cloud(states, simulator.is_terminal(states), np.full(count, 1 / count), 0.0, seen)
     if (draws := Draws(0, states, sites)).dimensions:
-        cloud = replace(
-            cloud,
-            window=(draws,),
-            static=(states % 1 != 0).any(axis=0) & (np.ptp(states, axis=0) > 0),
-        )
+        static = (states % 1 != 0).any(axis=0) & (np.ptp(states, axis=0) > 0)
+        cloud = replace(cloud, window=(draws,), static=static)
     if seen.visible is not None:
         cloud = cloud.weighed(np.where(simulator.shows(states, seen.visible), 0.0, -np.inf))
     return replace(cloud, log_evidence=0.0)
@@ -116,7 +115,8 @@ def propagate(
     ended = cloud.ended if unchanged else simulator.is_terminal(states)
     static, window = cloud.static, cloud.window
     if window and np.any(static):
-        static = static & (states == cloud.states).all(axis=0)
+        columns = zip(static, states.T, cloud.states.T, strict=True)
+        static = np.array([was and np.array_equal(new, old) for was, new, old in columns])
     draws = Draws(seen.time, cloud.states, sites)
     if sites and (window or draws.dimensions):
         window = _trimmed((*window, draws), keep_start=np.any(static))
@@ -131,10 +131,11 @@ def score(simulator: Simulator, seen: Seen, states: Batch, ended: Bools, previou
     fits = ended == seen.done
     if seen.visible is not None:
         fits &= simulator.shows(states, seen.visible)
-    which = slice(None) if fits.all() else fits
+    if fits.all():
+        return simulator.log_likelihood(seen.observation, states, seen.action, previous, seen.done)
     scores = np.full(len(states), -np.inf)
-    scores[which] = simulator.log_likelihood(
-        seen.observation, states[which], seen.action, previous[which], seen.done
+    scores[fits] = simulator.log_likelihood(
+        seen.observation, states[fits], seen.action, previous[fits], seen.done
     )
     return scores
 
@@ -162,6 +163,6 @@ def _trimmed(window: tuple[Draws, ...], keep_start: Any) -> tuple[Draws, ...]:
 
 
 def recent(window: tuple[Draws, ...]) -> tuple[Draws, ...]:
-    """The last draws, up to `WINDOW_DIMENSIONS` continuous numbers but at least two times."""
+    """The last draws, up to `_WINDOW_DIMENSIONS` continuous numbers but at least two times."""
     totals = np.cumsum([draws.dimensions for draws in reversed(window)])
-    return window[-max(2, int((totals <= WINDOW_DIMENSIONS).sum())) :]
+    return window[-max(2, int((totals <= _WINDOW_DIMENSIONS).sum())) :]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.inference.pomdp import filter_kernels
-from bayesbandit.inference.pomdp.beliefs.base import Belief, Sparse, impossible
+from bayesbandit.inference.pomdp.beliefs.base import Belief, Sighting, Sparse, impossible
 from bayesbandit.inference.pomdp.simulation import Batch
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.states import States, sums_by
@@ -103,7 +103,9 @@ class ExactBelief(Belief):
             states, probs, log_share = showing(self.table, (states, probs), visible)
             log_evidence += log_share
         if log_evidence == -math.inf:
-            raise impossible(action, observation, done, visible, self._why_not(index, done))
+            raise impossible(
+                action, Sighting(observation, done, visible), self._why_not(index, done)
+            )
         total = self.log_evidence + log_evidence
         return ExactBelief(self.rule, (states, probs), total, self.steps + 1, done)
 

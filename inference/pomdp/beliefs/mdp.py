@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.pomdp import filter_kernels
-from bayesbandit.inference.pomdp.beliefs.base import Belief
+from bayesbandit.inference.pomdp.beliefs.base import Belief, Sighting
 from bayesbandit.inference.pomdp.beliefs.exact import ExactBelief
 from bayesbandit.inference.pomdp.beliefs.initial import exact_filter, initial_belief
 from bayesbandit.inference.pomdp.errors import NotFinite
@@ -64,16 +64,17 @@ class BeliefMDP:
     def observation_probs(self, belief: Any, action: Any) -> dict[Any, float]:
         """The chance of each possible observation. Where programs end, the observation is None."""
         chances: dict[Any, float] = {}
-        for chance, observation, _, _ in self._outcomes(self._belief(belief), action):
+        for chance, (observation, _, _) in self._outcomes(self._belief(belief), action):
             chances[observation] = chances.get(observation, 0.0) + chance
         return chances
 
     def successors(self, belief: Any, action: Any) -> list[Successor]:
         """The beliefs that can follow. Their probabilities sum to 1."""
         belief = self._belief(belief)
+        chances, sightings = zip(*self._outcomes(belief, action), strict=True)
+        each = zip(chances, sightings, belief.update_each(action, sightings), strict=True)
         return [
-            Successor(chance, seen, belief.update(action, seen, done, visible), done, visible)
-            for chance, seen, done, visible in self._outcomes(belief, action)
+            Successor(p, seen, after, done, visible) for p, (seen, done, visible), after in each
         ]
 
     def q_values(self, belief: Any, value: Any = None) -> dict[Any, float]:
@@ -103,13 +104,13 @@ class BeliefMDP:
         probs = tables.distribution(belief, table.n_states, "the belief")
         return ExactBelief(self._rule, (np.flatnonzero(probs).astype(np.int32), probs[probs > 0]))
 
-    def _outcomes(self, belief: Belief, action: Any) -> list[tuple[float, Any, bool, Any]]:
-        """Each chance, with the arguments of the update."""
+    def _outcomes(self, belief: Belief, action: Any) -> list[tuple[float, Sighting]]:
+        """All that can be seen after the action, each with its chance."""
         index = self.model.action_index(action)
         if not self.is_exact:
             step, programs = self._simulate(belief, index, self.samples), simulator(self.model)
             seen = Counter(programs.observation_value(row, index) for row in step.observations)
-            return [(n / self.samples, value, value is None, None) for value, n in seen.items()]
+            return [(n / self.samples, Sighting(value, value is None)) for value, n in seen.items()]
         table = self._rule.table
         states, probs = filter_kernels.predict(
             self._rule.simulator.moves[index], *belief.sparse(table)
@@ -121,7 +122,7 @@ class BeliefMDP:
             unseen = done and isinstance(table.states, States)
             observation = None if unseen else table.observations[signals.observation[z]]
             visible = table.visible_names[signals.visible[z]] if is_labelled else None
-            outcomes.append((float(chances[z]), observation, done, visible))
+            outcomes.append((float(chances[z]), Sighting(observation, done, visible)))
         return outcomes
 
     def _simulate(self, belief: Belief, action: int, count: int) -> Step:

@@ -12,13 +12,14 @@ If few remain even so, a `ParticleCollapseWarning` says so.
 
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesbandit.inference.pomdp.beliefs import clouds
-from bayesbandit.inference.pomdp.beliefs.base import Belief, impossible
+from bayesbandit.inference.pomdp.beliefs.base import Belief, Sighting, impossible
 from bayesbandit.inference.pomdp.beliefs.clouds import Cloud, Seen
 from bayesbandit.inference.pomdp.beliefs.tempering import swap_rate, temper
 from bayesbandit.inference.pomdp.errors import (
@@ -34,10 +35,17 @@ from bayesbandit.inference.weights import effective_size, resample
 from bayesbandit.models.arrays import Floats
 
 _FEW = 25
-_LEAST_CHAINS = 200  # the moves learn their steps from the other particles
-_PATIENCE = 1.0  # CPU seconds, after which no tenfold attempt is begun
-_MAX_PARTICLES = 1_000_000
-_MAX_PARTICLE_STEPS = 10_000_000
+"""Distinct particles, below which a step is done again."""
+_LEAST_CHAINS = 200
+"""For tempering, whose moves learn their steps from the other particles."""
+_PATIENCE = 1.0
+"""CPU seconds, after which no attempt with ten times the particles is begun."""
+_MAX_PARTICLES, _MAX_PARTICLE_STEPS = 1_000_000, 10_000_000
+"""In such an attempt; and its particles times the steps that it replays or keeps."""
+_ENOUGH_AHEAD = 500
+"""Distinct particles in one of many successors, whose sampling is the larger error by then."""
+_READY_SWAPS = 0.3
+"""The share of particles that must accept another's ancestor, for ancestors not to matter."""
 
 
 class ParticleBelief(Belief):
@@ -72,23 +80,31 @@ class ParticleBelief(Belief):
     def update(
         self, action: Any, observation: Any = None, done: bool = False, visible: Any = None
     ) -> "ParticleBelief":
-        index, count = self.model.action_index(action), len(self._cloud)
-        seen = Seen(
-            self.steps + 1, index, label(observation), bool(done), visible, self._cloud.seen
-        )
-        rng = np.random.default_rng(self._entropy + seen.time)
-        cloud = _Filter(simulator(self.model), count, rng).step(self._cloud, seen)
+        return self._after(self._filter(action), action, Sighting(observation, done, visible))
+
+    def update_each(self, action: Any, sightings: Sequence[Sighting]) -> list["ParticleBelief"]:
+        shared = self._filter(action)
+        shared.healthy = min(shared.healthy, _ENOUGH_AHEAD)
+        return [self._after(shared, action, sighting) for sighting in sightings]
+
+    def _filter(self, action: Any) -> "_Filter":
+        rng = np.random.default_rng(self._entropy + self.steps + 1)
+        return _Filter(simulator(self.model), self._cloud, self.model.action_index(action), rng)
+
+    def _after(self, step: "_Filter", action: Any, sighting: Sighting) -> "ParticleBelief":
+        cloud, count, rng = step.take_in(sighting), step.count, step.rng
         if cloud.log_evidence == -np.inf:
             why = "for every particle, and for many more that were tried"
-            if cloud.ended.all() and not done:
+            if cloud.ended.all() and not sighting.done:
                 why = "as the episode has ended for every particle: pass done=True"
-            raise impossible(action, observation, done, visible, why)
+            raise impossible(action, sighting, why)
         if cloud.diversity < min(count / 2, max(1.5, count / 20), _FEW / 2):
             warnings.warn(
-                f"after action {action!r} and observation {seen.observation!r}, the belief rests "
-                f"on about {cloud.diversity:.0f} distinct particles: use more than {count:,}",
+                f"after action {action!r} and observation {cloud.seen.observation!r}, the belief "
+                f"rests on about {cloud.diversity:.0f} distinct particles: use more than "
+                f"{count:,}",
                 ParticleCollapseWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
             cloud = replace(cloud.resampled(count, rng), family=None)  # so it is said once
         if len(cloud) != count:
@@ -118,29 +134,42 @@ class ParticleBelief(Belief):
         return rows, self._cloud.weights[possible]
 
 
+class _Move(NamedTuple):
+    """A cloud before and after an action, not yet weighed."""
+
+    before: Cloud
+    after: Cloud
+    is_random: bool
+
+
 class _Filter:
-    """One update's work. Its result may have more particles than `count`."""
+    """The work of updating `cloud` after one action. It is drawn once, whatever is then seen."""
 
-    def __init__(self, simulator: Simulator, count: int, rng: np.random.Generator) -> None:
-        self.simulator, self.rng = simulator, rng
-        self.count = count
-        self.healthy = min(count / 2, max(count / 10, 4))
+    def __init__(
+        self, simulator: Simulator, cloud: Cloud, action: int, rng: np.random.Generator
+    ) -> None:
+        self.simulator, self.cloud, self.rng, self.count = simulator, cloud, rng, len(cloud)
+        self.healthy = min(self.count / 2, max(self.count / 10, 4))
+        unseen = Seen(cloud.seen.time + 1, action, None, False, None, cloud.seen)
+        self.move = self._advance(cloud, unseen)
 
-    def step(self, cloud: Cloud, seen: Seen) -> Cloud:
-        began = time.thread_time()
-        moved, scores, weighed = self._plain_step(cloud, seen)
+    def take_in(self, sighting: Sighting) -> Cloud:
+        """The cloud once this is seen. It may have more particles than `count`."""
+        began, size = time.thread_time(), self.count
+        observation, done, visible = sighting
+        seen = self.move.after.seen._replace(
+            observation=label(observation), done=bool(done), visible=visible
+        )
+        moved, scores, weighed = self._weigh(self.move, seen)
         if weighed.diversity >= self._enough(weighed):
             return weighed
-        size = self.count
+        most = min(1000 * self.count, _MAX_PARTICLES)
         while self._survivors(moved, scores, weighed) < min(self.healthy, _FEW):
-            larger, spent = (
-                min(10 * size, 1000 * self.count, _MAX_PARTICLES),
-                time.thread_time() - began,
-            )
-            if larger <= size or spent > _PATIENCE or not (wider := self._enlarged(cloud, larger)):
+            if size >= most or time.thread_time() - began > _PATIENCE:
                 break
-            size = larger
-            moved, scores, weighed = self._plain_step(wider, seen)
+            if not (wider := self._enlarged(self.cloud, size := min(10 * size, most))):
+                break
+            moved, scores, weighed = self._weigh(self._advance(wider, seen), seen)
         if not moved.window or weighed.log_evidence == -np.inf:
             return weighed
         return self._tempered(moved, scores)
@@ -155,11 +184,14 @@ class _Filter:
             return replace(moved, weights=moved.weights * (scores > -np.inf)).diversity
         return weighed.diversity
 
-    def _plain_step(self, cloud: Cloud, seen: Seen) -> tuple[Cloud, Floats, Cloud]:
-        """The cloud after the action, the observation's log likelihoods, and the two together."""
+    def _advance(self, cloud: Cloud, seen: Seen) -> _Move:
         if effective_size(cloud.weights) < len(cloud) / 2:
             cloud = cloud.resampled(len(cloud), self.rng)
-        moved, is_random = clouds.propagate(self.simulator, cloud, seen, self.rng)
+        return _Move(cloud, *clouds.propagate(self.simulator, cloud, seen, self.rng))
+
+    def _weigh(self, move: _Move, seen: Seen) -> tuple[Cloud, Floats, Cloud]:
+        """The cloud after the action, the observation's log likelihoods, and the two together."""
+        cloud, moved, is_random = move.before, replace(move.after, seen=seen), move.is_random
         scores = clouds.score(self.simulator, seen, moved.states, moved.ended, cloud.states)
         weighed = moved.weighed(scores)
         # An outcome too rare to have been drawn can matter only if the observation is as rare.
@@ -180,10 +212,8 @@ class _Filter:
             parent, states, chances = self.simulator.list_next(sources, seen.action, limit)
         except NotFinite:
             return None
-        previous, weights = (
-            sources[parent],
-            np.bincount(kind, cloud.weights[going])[parent] * chances,
-        )
+        masses = np.bincount(kind, cloud.weights[going])
+        previous, weights = sources[parent], masses[parent] * chances
         states, previous = (
             np.concatenate([x, cloud.states[cloud.ended]]) for x in (states, previous)
         )
@@ -194,8 +224,7 @@ class _Filter:
         if summed.log_evidence == -np.inf:
             return summed
         # What was summed is exact, but the particles that it came from may still be few.
-        shares = sums_by(parent, summed.weights[: len(parent)], len(sources))
-        shares /= np.bincount(kind, cloud.weights[going])
+        shares = sums_by(parent, summed.weights[: len(parent)], len(sources)) / masses
         support = np.zeros(len(cloud))
         support[going] = cloud.weights[going] * shares[kind]
         draws = max(1, round(replace(cloud, weights=support).diversity))
@@ -208,11 +237,12 @@ class _Filter:
         if cloud.window and 10 * size * replayed <= _MAX_PARTICLE_STEPS:
             return self._moved(cloud.resampled(size, self.rng))
         if cloud.window or size * replayed > _MAX_PARTICLE_STEPS:
-            return cloud.resampled(size, self.rng) if size * len(cloud.window) <= 1e7 else None
+            fits = size * len(cloud.window) <= _MAX_PARTICLE_STEPS
+            return cloud.resampled(size, self.rng) if fits else None
         first, *steps = cloud.seen.since(0)
         again = clouds.start(self.simulator, size, first, self.rng)
         for seen in steps:
-            again = self._plain_step(again, seen)[2]
+            again = self._weigh(self._advance(again, seen), seen)[2]
             if again.log_evidence == -np.inf:
                 return cloud.resampled(size, self.rng)
         return again
@@ -227,8 +257,8 @@ class _Filter:
         if len(moved.window) > 1 and last.window[0].dimensions and not np.any(moved.static):
             which = self.rng.permutation(resample(moved.weights, count, self.rng))
             strangers = last.window[0].before[which]
-            if swap_rate(self.simulator, last.resampled(count, self.rng), strangers) > 0.3:
+            if swap_rate(self.simulator, last.resampled(count, self.rng), strangers) > _READY_SWAPS:
                 result = temper(self.simulator, last, scores, count, self.rng)
-                if swap_rate(self.simulator, result, strangers) > 0.3:
+                if swap_rate(self.simulator, result, strangers) > _READY_SWAPS:
                     return result
         return temper(self.simulator, moved, scores, count, self.rng)

@@ -9,7 +9,8 @@ import pyro.distributions as dist
 import torch
 
 from bayesbandit.inference.pomdp.beliefs.base import Belief
-from bayesbandit.inference.pomdp.learning.parameters import Parameters, Stacking
+from bayesbandit.inference.pomdp.learning.parameters import Parameters
+from bayesbandit.inference.pomdp.programs.batching import Stacking
 from bayesbandit.inference.pomdp.programs.simulator import bind
 from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.models.arrays import Floats

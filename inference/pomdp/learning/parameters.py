@@ -10,11 +10,9 @@ import pyro.distributions as dist
 import torch
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 from bayesbandit.inference.isolation import isolated
-from bayesbandit.inference.pomdp.programs.batching import _stack
+from bayesbandit.inference.pomdp.programs.batching import Stacking
 from bayesbandit.inference.programs import density, sites
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.reward_program import RewardProgram
@@ -110,19 +108,3 @@ class _Renaming(Messenger):
     def _pyro_sample(self, msg: Any) -> None:
         if msg["name"] == "value":
             msg["name"] = _ALIAS
-
-
-class Stacking(TorchFunctionMode):
-    """`torch.tensor([p, 1 - p])` copies numbers out of `p`. Stacking keeps them tied to it.
-
-    `one_hot` reads its indices to check them, so it becomes a comparison.
-    """
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        builds = func in (torch.tensor, torch.as_tensor) and args and type(args[0]) in (list, tuple)
-        if builds and any(isinstance(leaf, Tensor) for leaf in tree_leaves(args[0])):
-            return _stack(args[0]).to(dtype=kwargs.get("dtype"))
-        if func is torch.nn.functional.one_hot and min([*args[1:], *kwargs.values()] or [0]) > 0:
-            return (args[0][..., None] == torch.arange(*args[1:], *kwargs.values())).long()
-        return func(*args, **kwargs)

@@ -16,7 +16,7 @@ from bayesbandit.inference.pomdp.programs.enumeration import Enumerate
 from bayesbandit.inference.pomdp.programs.layout import Layout
 from bayesbandit.inference.pomdp.programs.likelihood import Likelihood
 from bayesbandit.inference.pomdp.programs.program import Program
-from bayesbandit.inference.pomdp.programs.simulator import _draw, bind
+from bayesbandit.inference.pomdp.programs.simulator import bind
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.states import RowIndex
 from bayesbandit.inference.pomdp.tabulation import tabulate_states
@@ -108,13 +108,10 @@ class Tables:
         column, size, cells, inputs = self._situations(role, action)
         likelihood = Likelihood(program)
         with isolated():
-            drawn = _draw(program, inputs, len(cells)).states if len(cells) else NO_VALUE
+            drawn = program.draw(inputs, len(cells)).states if len(cells) else NO_VALUE
             groups = likelihood.paths(drawn, inputs)
-        returned = {
-            k: name for k, name in likelihood._fields.items() if name in program.output.fields
-        }
         ends = cells[np.concatenate([cells[:0], *(group.rows for group in groups)])]
-        ways = Ways(program, _bound(role, action), inputs, groups, ends, size, returned)
+        ways = Ways(program, _bound(role, action), inputs, groups, ends, size, likelihood.returned)
 
         def logs(position: Tensor, value: Tensor, singly: bool = False) -> Tensor:
             return ways.log_chances(self.parameters.at(position), value, singly)
@@ -163,7 +160,7 @@ class Tables:
     def _ended(self, pomdp: POMDP) -> Any:
         program = self._like(self._programs.ending, pomdp.terminal)
         with isolated():
-            return _draw(program, [self.table.states.rows], self.table.n_states).states[:, 0] != 0
+            return program.draw([self.table.states.rows], self.table.n_states).states[:, 0] != 0
 
     def _check_evidence(
         self, role: str, action: int, chances: Chances, cells: Ints, inputs: list[Floats]
@@ -175,7 +172,7 @@ class Tables:
             program = self._like(own, bind(other, role, other.actions[action]))
             try:
                 with isolated(index):
-                    drawn = _draw(program, inputs, len(chosen)).states
+                    drawn = program.draw(inputs, len(chosen)).states
                     expected = Likelihood(program)(drawn, inputs)
             except (ValueError, RuntimeError):
                 continue  # these parameters make no distribution, which episodes will report

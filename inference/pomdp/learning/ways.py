@@ -6,24 +6,19 @@ unchanged is not listed but scored at the value that was seen, so one function s
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyro.distributions as dist
 import torch
-from pyro.poutine.messenger import Messenger
-from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import constraints
 
-from bayesbandit.inference.pomdp.learning.parameters import Stacking
 from bayesbandit.inference.pomdp.programs import sites
-from bayesbandit.inference.pomdp.programs.batching import Batch, Disagreement
+from bayesbandit.inference.pomdp.programs.batching import Batch, Disagreement, Stacking
 from bayesbandit.inference.pomdp.programs.layout import fields_of
-from bayesbandit.inference.pomdp.programs.program import Paths, Program, _wrap
+from bayesbandit.inference.pomdp.programs.program import Paths, Program
 from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.inference.programs.sites import parameters
 from bayesbandit.models.arrays import Floats, Ints
@@ -74,18 +69,31 @@ class Ways:
         return sum(math.prod(key.shape) for key in group.sites if not key.discrete)
 
     def _score(self, function: Callable[..., Any], group: Paths, value: Tensor | None) -> Tensor:
-        program = self.program
+        program, total = self.program, torch.zeros(())
         arguments = [program.states.unpack(rows[group.selection]) for rows in self.inputs]
+
+        def supply(key: SiteKey, site: Any) -> Tensor:
+            nonlocal total
+            if key not in group.sites:
+                raise _unlisted(f"only some parameters lead to site {key.name!r} of {program.name}")
+            listed = program.tensor(key, group.sites[key])
+            if key in self.returned:
+                columns = program.output.fields[self.returned[key]].columns
+                given = row[columns].reshape(key.shape).to(listed.dtype, copy=True)
+            else:
+                given = batch.wrap(listed)
+            total = total + _flaw(site) + sites.log_density(site, given)
+            return given
+
         with Batch(len(group), group.vectorised) as batch, Stacking():
-            value = batch.wrap(torch.tensor(group.result)) if value is None else value
+            row = batch.wrap(torch.tensor(group.result)) if value is None else value
             try:
-                with _Scoring(self, group, batch, value) as scoring:
-                    result = function(*(_wrap(argument, batch) for argument in arguments))
+                with sites.Intercept(program.name, supply):
+                    result = function(*map(batch.wrap, arguments))
             except Disagreement:
-                raise _Unlisted(f"{program.name} branches on the parameters") from None
-            total = scoring.total
+                raise _unlisted(f"{program.name} branches on the parameters") from None
             for name, found in fields_of(result, program.name).items():
-                wanted = value[program.output.fields[name].columns]
+                wanted = row[program.output.fields[name].columns]
                 total = total.where(_equal(found.double().reshape(-1), wanted), -math.inf)
             return batch.unwrap(total)
 
@@ -94,35 +102,8 @@ def _alone(group: Paths, index: int) -> Paths:
     return replace(group[[index]], vectorised=False, result=group.result[[index]])
 
 
-class _Unlisted(ValueError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}. {FIXED_STRUCTURE}")
-
-
-class _Scoring(Messenger):
-    """Gives each site its value on the way, and adds up their log densities."""
-
-    def __init__(self, ways: Ways, group: Paths, batch: Batch, value: Tensor) -> None:
-        super().__init__()
-        self.ways, self.group, self.batch, self.value = ways, group, batch, value
-        self.total, self._names = torch.zeros(()), Counter[str]()
-
-    def _pyro_sample(self, message: Any) -> None:
-        name, site, program = message["name"], message["fn"], self.ways.program
-        if site_is_subsample(message) or isinstance(sites.core(site), dist.Delta):
-            return
-        key = SiteKey(name, self._names[name], tuple(site.shape()), sites.is_discrete(site))
-        self._names[name] += 1
-        if key not in self.group.sites:
-            raise _Unlisted(f"only some parameters lead to site {name!r} of {program.name}")
-        listed = torch.from_numpy(self.group.sites[key].astype(program.dtypes.get(key, np.float64)))
-        if key in self.ways.returned:
-            columns = program.output.fields[self.ways.returned[key]].columns
-            value = self.value[columns].reshape(key.shape).to(listed.dtype, copy=True)
-        else:
-            value = self.batch.wrap(listed)
-        self.total = self.total + _flaw(site) + sites.log_density(site, value)
-        message["value"] = value
+def _unlisted(cause: str) -> ValueError:
+    return ValueError(f"{cause}. {FIXED_STRUCTURE}")
 
 
 def _flaw(site: Any) -> Tensor | float:

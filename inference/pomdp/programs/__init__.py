@@ -2,5 +2,6 @@
 
 `layout` holds states as rows of numbers, `batching` vectorises the code, and `program` takes rows
 through it. At the sample `sites`, a handler draws, lists every outcome (`enumeration`), or scores
-given values (`likelihood`, `replay`). `simulator` is all this behind the `Simulator` interface.
+given values (`likelihood`, `replay`). Where it can, `traced` does that without Pyro or torch.
+`simulator` is all this behind the `Simulator` interface.
 """

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from bayesbandit.models.arrays import Ints
 
@@ -31,7 +32,6 @@ _READS = {torch.equal, torch.allclose, torch.is_nonzero} | {
         *("item", "tolist", "numpy", "equal", "allclose"),
     )
 }
-_BUILDS = {torch.tensor, torch.as_tensor}
 
 
 class Disagreement(BaseException):
@@ -65,7 +65,10 @@ class Batch(TorchFunctionMode):
             _functorch._set_vmap_fallback_warning_enabled(True)
             _functorch._vmap_decrement_nesting()
 
-    def wrap(self, rows: Tensor) -> Tensor:
+    def wrap(self, rows: Any) -> Any:
+        """A tensor, or each in a dict."""
+        if isinstance(rows, dict):
+            return {name: self.wrap(field) for name, field in rows.items()}
         return _functorch._add_batch_dim(rows, 0, self._level) if self.vectorised else rows[0]
 
     def unwrap(self, tensor: Tensor) -> Tensor:
@@ -107,7 +110,7 @@ class Batch(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function in _BUILDS and args and type(args[0]) in (list, tuple) and self.varies(args[0]):
+        if _builds_from_list(function, args) and self.varies(args[0]):
             return _stack(args[0]).to(dtype=kwargs.get("dtype"))
         if function not in _READS:
             try:
@@ -134,6 +137,26 @@ class Batch(TorchFunctionMode):
         if not changes.any():
             raise RuntimeError("a program read a NaN")
         raise Disagreement(np.split(order, np.flatnonzero(changes) + 1))
+
+
+class Stacking(TorchFunctionMode):
+    """`torch.tensor([p, 1 - p])` copies numbers out of `p`. Stacking keeps them tied to it.
+
+    `one_hot` reads its indices to check them, so it becomes a comparison.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if _builds_from_list(func, args) and any(map(torch.is_tensor, tree_leaves(args[0]))):
+            return _stack(args[0]).to(dtype=kwargs.get("dtype"))
+        if func is torch.nn.functional.one_hot and min([*args[1:], *kwargs.values()] or [0]) > 0:
+            return (args[0][..., None] == torch.arange(*args[1:], *kwargs.values())).long()
+        return func(*args, **kwargs)
+
+
+def _builds_from_list(function: Any, args: Any) -> bool:
+    builds = function is torch.tensor or function is torch.as_tensor
+    return builds and bool(args) and type(args[0]) in (list, tuple)
 
 
 def _stack(items: Any) -> Tensor:

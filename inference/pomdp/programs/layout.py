@@ -60,15 +60,27 @@ class Layout:
             array = fields[name]
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 raise ValueError(f"{source} returned NaN or infinity in {self.name_of(name)}")
-            _note_kind(field, array)
+            kind = _kind(array)
+            field.narrowest, field.widest = min(field.narrowest, kind), max(field.widest, kind)
+            _note_values(field, array, kind)
             rows[:, field.columns] = array.reshape(count, -1)
         return rows
 
+    def note_values(self, rows: Floats) -> None:
+        """Take account of rows that did not come from `pack`."""
+        for field in self.fields.values():
+            _note_values(field, rows[:, field.columns], field.widest)
+
     def unpack(self, rows: Floats) -> Any:
         """A fresh tensor, or dict of them, with the leading axes of `rows`."""
-        return self._assemble(
-            rows, lambda array, field: torch.from_numpy(array.astype(self._dtype(field)))
-        )
+        return self.assemble(rows, lambda array, dtype: torch.from_numpy(array.astype(dtype)))
+
+    @property
+    def dtypes(self) -> list[type]:
+        """In which the fields are handed to programs at present."""
+        if self._is_narrow:
+            return [_KINDS[max(field.narrowest, field.needed)] for field in self.fields.values()]
+        return [_KINDS[field.widest] for field in self.fields.values()]
 
     def narrow(self) -> bool:
         """From now on, an index stays one after a Bernoulli draw has been added to it.
@@ -81,15 +93,12 @@ class Layout:
         self._is_narrow |= changes
         return changes
 
-    def _dtype(self, field: Field) -> type:
-        return _KINDS[max(field.narrowest, field.needed) if self._is_narrow else field.widest]
-
     def real(self, row: Floats) -> Any:
         """As `unpack`, but in float64 throughout: for means."""
-        return self._assemble(row, lambda array, field: torch.tensor(array))
+        return self.assemble(row, lambda array, _: torch.tensor(array))
 
     def label(self, row: Floats) -> Any:
-        return label(self._assemble(row, lambda array, field: array))
+        return label(self.assemble(row, lambda array, _: array))
 
     def row(self, value: Any) -> Floats:
         """The row of one value given by a user."""
@@ -121,10 +130,11 @@ class Layout:
             self.width += math.prod(shape)
             self.fields[name] = Field(shape, slice(start, self.width), _kind(array), _kind(array))
 
-    def _assemble(self, rows: Floats, convert: Callable[[Floats, Field], Any]) -> Any:
+    def assemble(self, rows: Any, convert: Callable[[Any, type], Any]) -> Any:
+        """The value, with `convert` of each field's numbers and dtype."""
         parts = {
-            name: convert(rows[..., field.columns].reshape(rows.shape[:-1] + field.shape), field)
-            for name, field in self.fields.items()
+            name: convert(rows[..., field.columns].reshape(rows.shape[:-1] + field.shape), dtype)
+            for (name, field), dtype in zip(self.fields.items(), self.dtypes, strict=True)
         }
         return parts.get(None, parts)
 
@@ -146,9 +156,7 @@ def _kind(array: NDArray[Any]) -> int:
     return {"b": 0, "f": 2}.get(array.dtype.kind, 1)
 
 
-def _note_kind(field: Field, array: NDArray[Any]) -> None:
-    kind = _kind(array)
-    field.narrowest, field.widest = min(field.narrowest, kind), max(field.widest, kind)
+def _note_values(field: Field, array: NDArray[Any], kind: int) -> None:
     if field.needed >= kind:
         return
     with np.errstate(invalid="ignore"):

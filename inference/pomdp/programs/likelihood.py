@@ -30,10 +30,13 @@ class Likelihood:
         self.program = program
         self._fields: dict[SiteKey, Any] = {}
 
+    @property
+    def returned(self) -> dict[SiteKey, str | None]:
+        """The sites that have been seen to be returned unchanged, and as which field."""
+        return {key: field for key, field in self._fields.items() if field is not _HIDDEN}
+
     def __call__(self, values: Floats, inputs: Sequence[Floats]) -> Floats:
         """Log P(values[i] | inputs[i]), as a mass or a density."""
-        if self.program.constant is not None:
-            return np.where(_equal(self.program.constant[None], values), 0.0, -np.inf)
         return _total(self.paths(values, inputs), len(values))
 
     def paths(self, values: Floats, inputs: Sequence[Floats]) -> list[Paths]:
@@ -87,7 +90,7 @@ class _Condition(Enumerate):
         results = run.pack(returned)
         self._learn(run, returned)
         scored = [key for key in run.visits if self.fields[key] is not _HIDDEN]
-        matches = _equal(results, self.values[run.paths.selection])
+        matches = equal_rows(results, self.values[run.paths.selection])
         scores = np.where(matches, np.log(run.paths.chances), -np.inf)
         for key in scored:
             scores += run.score(run.visits[key].distribution, run.visits[key].value)
@@ -108,7 +111,7 @@ class _Condition(Enumerate):
             raise _Learned
 
 
-def _equal(results: Floats, values: Floats) -> Bools:
+def equal_rows(results: Floats, values: Floats) -> Bools:
     """By row. Fractions may differ by float32's rounding."""
     same = results == values
     if not same.all():
@@ -117,11 +120,7 @@ def _equal(results: Floats, values: Floats) -> Bools:
 
 
 def _total(finished: list[Paths], count: int) -> Floats:
-    if (
-        len(finished) == 1
-        and len(finished[0]) == count
-        and isinstance(finished[0].selection, slice)
-    ):
+    if [len(paths) for paths in finished] == [count] and isinstance(finished[0].selection, slice):
         return finished[0].result
     total = np.full(count, -np.inf)
     for paths in finished:

@@ -8,27 +8,24 @@ Whatever cannot be vectorised is run row by row as plain Pyro, which also raises
 
 import functools
 import random
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyro.distributions as dist
 import torch
-from pyro.poutine.messenger import Messenger
-from pyro.poutine.util import site_is_subsample
 
 from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.inference.pomdp.programs import sites
 from bayesbandit.inference.pomdp.programs.batching import Batch, Disagreement
 from bayesbandit.inference.pomdp.programs.layout import Layout, fields_of
-from bayesbandit.inference.pomdp.simulation import SiteKey
+from bayesbandit.inference.pomdp.simulation import Drawn, SiteKey
 from bayesbandit.models.arrays import Floats, Ints
 
-_MAX_ROWS = 32_768
-_MAX_NUMBERS = 4_000_000
+_MAX_ROWS, _MAX_NUMBERS = 32_768, 4_000_000
+"""In one run: rows, and numbers in a site's parameters."""
 _FIRST_ROWS = 64
+"""In the first run, before the sizes of the sites are known."""
 
 
 @dataclass
@@ -88,49 +85,28 @@ class Handler:
         return run.paths
 
 
-class Run(Messenger):
+class Run:
     """One pass of a group of rows through a program."""
 
     def __init__(self, program: "Program", paths: Paths, handler: Handler) -> None:
-        super().__init__()
         self.program, self.paths, self.handler = program, paths, handler
         self.batch = Batch(len(paths), paths.vectorised)
         self.visits: dict[SiteKey, Visit] = {}
         self.drew = False
         self.pending: Paths | None = None
         """What must run in place of these rows, if they are abandoned."""
-        self._names: Counter[str] = Counter()
 
-    def _pyro_sample(self, message: Any) -> None:
-        name, site = message["name"], message["fn"]
-        if isinstance(site, torch.distributions.Distribution) and not callable(site):
-            raise ValueError(
-                f"site {name!r} of {self.program.name} has a torch distribution: take it from "
-                "pyro.distributions"
-            )
-        if site_is_subsample(message) or isinstance(sites.core(site), dist.Delta):
-            return
-        if message["is_observed"]:
-            raise ValueError(
-                f"{self.program.name} observes site {name!r}, but a POMDP's programs only "
-                "generate: remove obs= and pyro.factor, and give observations to belief.update"
-            )
+    def supply(self, key: SiteKey, site: Any) -> torch.Tensor:
         if self.pending is not None:
             raise Restart(self.pending)
-        key = SiteKey(name, self._names[name], tuple(site.shape()), sites.is_discrete(site))
-        self._names[name] += 1
         if key not in self.paths.sites:
             if self.batch.varies(site):
                 size = getattr(sites.core(site), "param_shape", site.shape()).numel()
                 self.program.site_size = max(self.program.site_size, size)
             self.handler.choose(self, key, site)
-        rows = self.tensor(key, self.paths.sites[key])
-        message["value"] = self.batch.wrap(rows)
-        self.visits[key] = Visit(site, message["value"], rows, self.batch.reads)
-
-    def tensor(self, key: SiteKey, values: Floats) -> torch.Tensor:
-        """A copy of a site's values, in its dtype."""
-        return torch.from_numpy(values.astype(self.program.dtypes.get(key, np.float64)))
+        rows = self.program.tensor(key, self.paths.sites[key])
+        self.visits[key] = Visit(site, self.batch.wrap(rows), rows, self.batch.reads)
+        return self.visits[key].value
 
     def assign(self, paths: Paths, key: SiteKey, values: torch.Tensor) -> None:
         with torch._C.DisableTorchFunction():
@@ -182,6 +158,35 @@ class Program:
         """Whether it has had to run one row at a time."""
         return False in self._audited
 
+    def tensor(self, key: SiteKey, values: Floats) -> torch.Tensor:
+        """A copy of a site's values, in its dtype."""
+        return torch.from_numpy(values.astype(self.dtypes.get(key, np.float64)))
+
+    def known_draw(self, inputs: Sequence[Floats], count: int) -> Drawn | None:
+        """What `draw` gives, if that takes no run."""
+        if self.keeps_state:
+            return Drawn(inputs[0], {}, False)
+        if self.constant is not None:
+            return Drawn(self.constant[None].repeat(count, axis=0), {}, False)
+        return None
+
+    def draw(self, inputs: Sequence[Floats], count: int) -> Drawn:
+        """An independent draw for each of the `count` rows of `inputs`."""
+        if known := self.known_draw(inputs, count):
+            return known
+        finished = list(self.run(inputs, Handler(), count))
+        if len(finished) == 1:
+            return Drawn(finished[0].result, finished[0].sites, bool(finished[0].sites))
+        results = np.empty((count, self.output.width))
+        drawn: dict[SiteKey, Floats] = {}
+        for paths in finished:
+            results[paths.rows] = paths.result
+            for key, values in paths.sites.items():
+                if key not in drawn:
+                    drawn[key] = np.full((count, *key.shape), np.nan)
+                drawn[key][paths.rows] = values
+        return Drawn(results, drawn, bool(drawn))
+
     def run(
         self,
         inputs: Sequence[Floats],
@@ -230,8 +235,8 @@ class Program:
         before = _random_states() if audit else []
         which = run.paths.selection
         arguments = [self.states.unpack(rows[which]) for rows in inputs]
-        with run.batch as batch, run:
-            wrapped = [_wrap(value, batch) for value in arguments]
+        with run.batch as batch, sites.Intercept(self.name, run.supply):
+            wrapped = [batch.wrap(value) for value in arguments]
             handed = dict(wrapped[0]) if inputs and isinstance(wrapped[0], dict) else None
             returned = fields_of(self.function(*wrapped), self.name)
             if audit and _random_states()[run.drew :] != before[run.drew :]:
@@ -248,12 +253,6 @@ class Program:
         elif self.output is self.states and returned.keys() == handed.keys():
             untouched = all(x._version == 0 for x in fields_of(state, self.name).values())
             self.keeps_state = untouched and all(returned[name] is handed[name] for name in handed)
-
-
-def _wrap(value: Any, batch: Batch) -> Any:
-    if isinstance(value, dict):
-        return {name: batch.wrap(rows) for name, rows in value.items()}
-    return batch.wrap(value)
 
 
 def _random_states() -> list[Any]:

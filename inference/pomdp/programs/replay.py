@@ -37,7 +37,7 @@ class _Replay(Handler):
         if key not in self.values:
             raise Restart(paths[:0])
         given = self.values[key][paths.rows]
-        scores = run.score(site, run.batch.wrap(run.tensor(key, np.nan_to_num(given))))
+        scores = run.score(site, run.batch.wrap(run.program.tensor(key, np.nan_to_num(given))))
         possible = np.isfinite(scores) & ~np.isnan(given).reshape(len(given), -1).any(axis=1)
         self.scores[key][paths.rows] = np.where(possible, scores, -np.inf)
         paths.sites[key] = given

@@ -1,22 +1,55 @@
-"""One sample site over a batch: its draws, its outcomes with their chances, and its density."""
+"""Sample sites over a batch: their draws, their outcomes with the chances, and their density."""
 
+from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyro.distributions as dist
 import torch
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch import distributions as base
 from torch.distributions import constraints
 
 from bayesbandit.inference.pomdp.errors import NotFinite
 from bayesbandit.inference.pomdp.programs.batching import Batch
+from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.models.arrays import Floats, Ints
 
-MAX_OUTCOMES = 50_000_000
+_MAX_OUTCOMES = 50_000_000
 """The most numbers that the outcomes of one site over one batch may take."""
 _TAIL = 1e-13
+"""The mass that is cut off a site with endlessly many values."""
 _NODES = 401
+"""Of the quadrature rule for a continuous site."""
+
+
+class Intercept(Messenger):
+    """Inside this context, each random site of `program` gets its value from `supply`."""
+
+    def __init__(self, program: str, supply: Callable[[SiteKey, Any], Tensor]) -> None:
+        super().__init__()
+        self._program, self._supply, self._names = program, supply, Counter[str]()
+
+    def _pyro_sample(self, message: Any) -> None:
+        name, site = message["name"], message["fn"]
+        if isinstance(site, base.Distribution) and not callable(site):
+            raise ValueError(
+                f"site {name!r} of {self._program} has a torch distribution: take it from "
+                "pyro.distributions"
+            )
+        if site_is_subsample(message) or isinstance(core(site), dist.Delta):
+            return
+        if message["is_observed"]:
+            raise ValueError(
+                f"{self._program} observes site {name!r}, but a POMDP's programs only generate: "
+                "remove obs= and pyro.factor, and give observations to belief.update"
+            )
+        key = SiteKey(name, self._names[name], tuple(site.shape()), is_discrete(site))
+        self._names[name] += 1
+        message["value"] = self._supply(key, site)
 
 
 class Outcomes(NamedTuple):
@@ -144,6 +177,7 @@ def _quadrature(site: Any, name: str) -> tuple[Tensor, Tensor]:
     _check_size(_NODES * site.batch_shape.numel(), name)
     to_support = base.biject_to(site.support)
     draws = to_support.inv(site.sample((33,))).double().sort(0).values
+    # Their median, and half the range of their middle two thirds: about one sd.
     centre, spread = draws[16], (draws[27] - draws[5]) / 2
     steps = torch.linspace(-4.5, 4.5, _NODES).reshape(-1, *[1] * centre.ndim)
     nodes = centre + spread * steps.sinh()
@@ -171,18 +205,19 @@ def _combine(chances: Floats, count: int, name: str) -> tuple[Ints, Ints, Floats
     _check_size(sizes.reshape(count, -1).prod(axis=1, dtype=float).sum() * elements, name)
     rows, picks, weights = np.arange(count), np.empty((count, 0), np.int64), np.ones(count)
     for position in range(elements):
-        parent, entry = spans(starts[rows * elements + position], sizes[rows * elements + position])
+        own = rows * elements + position
+        parent, entry = _spans(starts[own], sizes[own])
         rows, weights = rows[parent], weights[parent] * chance[entry]
         picks = np.column_stack([picks[parent], choice[entry]])
     return rows, picks, weights
 
 
-def spans(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+def _spans(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
     """The ranges start : start + size end to end, and before them which range each item is from."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]
 
 
 def _check_size(numbers: float, name: str) -> None:
-    if numbers > MAX_OUTCOMES:
+    if numbers > _MAX_OUTCOMES:
         raise NotFinite(f"{name} has too many outcomes to list")

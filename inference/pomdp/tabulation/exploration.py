@@ -94,7 +94,7 @@ class _Search:
     def expand_layer(self) -> None:
         first, layer = self.expanded, self.index.rows[self.expanded :]
         self.expanded = self.index.count
-        self.terminal.append(self.programs.is_terminal(layer))
+        self.terminal.append(self.programs.is_terminal(layer, trace=False))
         going = np.flatnonzero(~self.terminal[-1])
         live = layer[going]
         for action, edges in enumerate(self.edges):
@@ -149,7 +149,7 @@ class _Search:
     def _reached(self, guesses: RowIndex, known: int) -> Floats:
         """The guesses that can be reached from the first `known` of them."""
         root = guesses.count
-        going = np.flatnonzero(~self.programs.is_terminal(guesses.rows))
+        going = np.flatnonzero(~self.programs.is_terminal(guesses.rows, trace=False))
         links = [np.array([np.full(known, root), np.arange(known)])]
         for action in range(len(self.edges) if len(going) else 0):
             moves = self._moves(guesses.rows[going], action, fall_back=False)
