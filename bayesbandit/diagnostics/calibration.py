@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
+from bayesbandit.diagnostics.as_program import exact_positions
 from bayesbandit.diagnostics.design import Design
-from bayesbandit.diagnostics.fit import exact_positions
 from bayesbandit.inference.diagnostics.quantities import by_element
 from bayesbandit.inference.diagnostics.runs import chain_of, fresh_run, prior_draws
 from bayesbandit.inference.engines import make_posterior
@@ -31,7 +31,10 @@ from bayesbandit.models.arrays import Floats, Ints
 DRAWS, BINS = 99, 20
 FALSE_ALARMS = 0.01
 _RUNS_PER_TASK = 50
+"""Enough to repay tracing the program once a task."""
 _FAILURES = 0.02
+"""The share of runs that may fail to fit: a wide prior now and then gives absurd data."""
+_MOST_RUNS = 10**6
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +62,7 @@ class Calibration:
     @property
     def coverage(self) -> pd.Series:
         """How often each quantity's 90% interval held the truth."""
-        return ((self.ranks >= 5) & (self.ranks < 95)).mean()
+        return ((self.ranks - DRAWS / 2).abs() < 0.9 * (DRAWS + 1) / 2).mean()
 
     @property
     def ok(self) -> bool:
@@ -102,7 +105,7 @@ def calibrate(
     does not change the result.
     """
     design = Design.of(model, arms, rows, features, arm_features, columns)
-    starts = range(0, whole(runs, "runs", 20, 10**6), _RUNS_PER_TASK)
+    starts = range(0, whole(runs, "runs", BINS, _MOST_RUNS), _RUNS_PER_TASK)
     streams = np.random.default_rng(seed).spawn(len(starts))
     tasks = [
         (min(_RUNS_PER_TASK, runs - start), rng) for start, rng in zip(starts, streams, strict=True)

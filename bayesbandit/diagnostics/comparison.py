@@ -6,7 +6,7 @@ scores predictions of a further row, and costs draws x distinct rows.
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,30 @@ from scipy.special import softmax
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.inference.diagnostics.arviz_versions import leave_one_out
-from bayesbandit.inference.diagnostics.program_sites import Observed, observed_sites
-from bayesbandit.models.arrays import Bools, Floats
+from bayesbandit.inference.diagnostics.program_sites import Observed
+from bayesbandit.inference.rows import Rows
+from bayesbandit.models.arrays import Bools, Floats, Ints
 
 DRAWS, MOST_ROWS = 2000, 10_000
+_ROWS_AT_ONCE = 500
 _UNRELIABLE = 0.7
+"""Pareto k."""
 _MOST_DENSITY = 0.6
 """A normal density that peaks below this also sums to 1 over the whole numbers."""
+_MOST_UNFAIR = 0.05
+"""The share of rows in which a narrower density may meet a chance."""
+_NUDGE, _JUMP = 1e-14, 0.01
+"""A relative change of a reward, and a change of its log likelihood that no density makes then."""
+
+
+class _Scored(NamedTuple):
+    """Each field has an entry for each row."""
+
+    scores: Floats
+    pareto_k: Floats
+    has_mass: Bools
+    is_density: Bools
+    """A factor does not say whether it is one, so it has the benefit of the doubt."""
 
 
 def compare_models(bandits: Mapping[Any, Bandit], *, seed: Any = 0) -> pd.DataFrame:
@@ -42,15 +59,17 @@ def compare_models(bandits: Mapping[Any, Bandit], *, seed: Any = 0) -> pd.DataFr
 
 
 def _compare(bandits: Mapping[Any, Bandit], seed: Any) -> pd.DataFrame:
-    fits = {name: Fit(bandit, DRAWS, 1, None, seed) for name, bandit in bandits.items()}
+    fits = {name: Fit(bandit, DRAWS, seed=seed) for name, bandit in bandits.items()}
     first = next(iter(fits.values()))
     for name, fit in fits.items():
-        _check_comparable(name, fit, first)
+        _check_same_rows(name, fit.rows, first.rows)
     which = first.some_rows(MOST_ROWS, first.rng)
     if len(which) < 2:
         raise ValueError("models cannot be compared on fewer than two rows")
-    scores, shapes = np.stack([_scores(fit, which) for fit in fits.values()], axis=1)
-    _check_scales(fits, which, scores)
+    each = [_scored(name, fit, which) for name, fit in fits.items()]
+    scored = _Scored(*map(np.array, zip(*each, strict=True)))
+    _check_scales(list(fits), scored)
+    scores = scored.scores
     # A sample of the rows stands for all of them.
     scale = first.rows.weight.sum() / len(which)
     gaps = scores[scores.sum(axis=1).argmax()] - scores
@@ -59,32 +78,47 @@ def _compare(bandits: Mapping[Any, Bandit], seed: Any) -> pd.DataFrame:
         "loo": scale * scores.sum(axis=1),
         "loo_gap": scale * gaps.sum(axis=1),
         "gap_se": scale * np.sqrt(len(which) * gaps.var(axis=1)),
-        "unreliable": (shapes > _UNRELIABLE).sum(axis=1),
+        "unreliable": (scored.pareto_k > _UNRELIABLE).sum(axis=1),
         "log_evidence": evidence,
         "probability": softmax(evidence),
     }
     return pd.DataFrame(columns, pd.Index(list(fits), name="model")).sort_values("loo_gap")
 
 
-def _scores(fit: Fit, which: np.ndarray) -> Floats:
-    """The scores and Pareto k, [2, rows]; equal rows are scored once."""
+def _scored(name: Any, fit: Fit, which: Ints) -> _Scored:
+    """Equal rows are scored once."""
     keys = np.column_stack([fit.rows.arm[which], fit.lines[which]])
     _, firsts, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return np.array(leave_one_out(fit.log_likelihood(which[firsts])))[:, kinds]
+    sites = fit.observed(distinct := which[firsts])
+    _check_untransformed(name, sites, fit.lines[distinct])
+    blocks = np.array_split(distinct, -(-len(distinct) // _ROWS_AT_ONCE))
+    scores, shapes = np.hstack([leave_one_out(fit.log_likelihood(block)) for block in blocks])
+    has_mass = _has_mass(fit, distinct)[kinds]
+    is_continuous = any(site.continuous for site in sites.values())
+    return _Scored(scores[kinds], shapes[kinds], has_mass, ~has_mass & is_continuous)
 
 
-def _check_scales(fits: Mapping[Any, Fit], which: np.ndarray, scores: Floats) -> None:
+def _has_mass(fit: Fit, which: Ints) -> Bools:
+    """Whether each row's reward has a chance of its own, so that the likelihood jumps at it."""
+    nudged = np.stack([fit.lines[which]] * 3, axis=1)
+    nudged[..., 0] += _NUDGE * np.maximum(np.abs(nudged[..., 0]), _NUDGE) * [0, -1, 1]
+    found = np.empty((len(which), 3))
+    for group, places in fit.groups(which):
+        position, lines = fit.positions[group][:, :1].copy(), np.concatenate(nudged[places])
+        found[places] = fit.program.log_likelihood(position, lines).reshape(-1, 3)
+    return ~np.isclose(found[:, 1:], found[:, :1], atol=_JUMP).any(axis=1)
+
+
+def _check_scales(names: list[Any], scored: _Scored) -> None:
     """A density stands in for the chance of a whole number only while it is wider than a unit.
 
-    A narrow one can exceed 1, and so beat any chance, however badly it fits.
+    A narrow one can exceed 1, and so beat any chance, however badly it fits. The fields of
+    `scored` are [models, rows].
     """
-    exact = np.array([_has_mass(fit, which) for fit in fits.values()])
-    # A factor does not say whether it is a density, so it has the benefit of the doubt.
-    densities = [[any(s.continuous for s in _sites(fit).values())] for fit in fits.values()]
-    narrow = ~exact & densities & (scores > np.log(_MOST_DENSITY))
-    unfair = (narrow & exact.any(axis=0)).mean(axis=1)
-    if unfair.max() > 0.05:
-        dense, discrete = (list(fits)[x.argmax()] for x in (unfair, exact.sum(axis=1)))
+    narrow = scored.is_density & (scored.scores > np.log(_MOST_DENSITY))
+    unfair = (narrow & scored.has_mass.any(axis=0)).mean(axis=1)
+    if unfair.max() > _MOST_UNFAIR:
+        dense, discrete = names[unfair.argmax()], names[scored.has_mass.sum(axis=1).argmax()]
         raise ValueError(
             f"{discrete!r} gives some of these rewards a chance where {dense!r} gives only a "
             "density, and one too narrow to stand for a chance, so their scores do not compare. "
@@ -92,33 +126,15 @@ def _check_scales(fits: Mapping[Any, Fit], which: np.ndarray, scores: Floats) ->
         )
 
 
-def _sites(fit: Fit) -> dict[str, Observed]:
-    return observed_sites(fit.program.contract, fit.positions[0][:, 0], fit.lines[:MOST_ROWS])
-
-
-def _has_mass(fit: Fit, which: np.ndarray) -> Bools:
-    """Whether each row's reward has a chance of its own, so that the likelihood jumps at it."""
-    result = np.zeros(len(which), bool)
-    for group, places in fit.groups(which):
-        position, lines = fit.positions[group][:, :1].copy(), fit.lines[which[places]]
-        step = np.zeros_like(lines)
-        step[:, 0] = 1e-14 * np.maximum(np.abs(lines[:, 0]), 1e-14)
-        at, *beside = (fit.program.log_likelihood(position, lines + k * step) for k in (0, -1, 1))
-        result[places] = ~np.isclose(np.hstack(beside), at, atol=0.01).any(axis=1)
-    return result
-
-
-def _check_comparable(name: Any, fit: Fit, first: Fit) -> None:
-    rows, theirs = fit.rows, first.rows.columns
-    shared = (rows.columns.keys() & theirs.keys()) - {"features"}
-    if not all(np.array_equal(rows.columns[key], theirs[key]) for key in shared) or not np.allclose(
-        rows.weight, first.rows.weight
-    ):
+def _check_same_rows(name: Any, rows: Rows, first: Rows) -> None:
+    shared = (rows.columns.keys() & first.columns.keys()) - {"features"}
+    are_alike = all(np.array_equal(rows.columns[key], first.columns[key]) for key in shared)
+    if not (are_alike and np.allclose(rows.weight, first.weight)):
         raise ValueError(f"{name!r} has seen other rows than the first bandit, or in another order")
-    if not len(rows):
-        return
-    lines = fit.lines[:MOST_ROWS]
-    for site, seen in _sites(fit).items():
+
+
+def _check_untransformed(name: Any, sites: dict[str, Observed], lines: Floats) -> None:
+    for site, seen in sites.items():
         is_column = (np.isclose(lines, seen.values[:, None]) | ~seen.counts[:, None]).all(axis=0)
         if seen.continuous and not is_column.any():
             raise ValueError(

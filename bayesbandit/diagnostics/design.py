@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesbandit.bandit.arms import Arms
 from bayesbandit.bandit.features import Encoder
-from bayesbandit.diagnostics.fit import program_for
+from bayesbandit.diagnostics.as_program import program_for
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.particles.models import has_open_units
 from bayesbandit.inference.programs.reward_program import RewardProgram
@@ -16,6 +16,8 @@ from bayesbandit.inference.programs.rewards import draw_rewards
 from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.values import listed, numbers, whole
 from bayesbandit.models.arrays import Floats
+
+_MOST_ROWS = 10**7
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Design:
         elif posterior.contextual and table.features is None:
             raise ValueError("the model is contextual: give features, a table of typical rows")
         count = len(given["features"]) if given else whole(rows, "rows", 1) * len(table.names)
-        whole(count, "the number of rows over all arms", 0, 10**7)
+        whole(count, "the number of rows over all arms", 0, _MOST_ROWS)
         if posterior.contextual:
             given.setdefault("features", np.empty((count, 0)))
         model = posterior.model
@@ -73,9 +75,8 @@ class Design:
         """For each particle, the rows with outcomes drawn from it."""
         arms, columns = self.rows.arm, self.rows.columns
         if program.contract.observes_reward:
-            rewards = program.simulate(position, program.arguments.lines(arms, columns), rng)[
-                "reward"
-            ]
+            lines = program.arguments.lines(arms, columns)
+            rewards = program.simulate(position, lines, rng)["reward"]
         elif len(columns) == 1:
             rewards = draw_rewards(program, position, arms, rng)
         else:

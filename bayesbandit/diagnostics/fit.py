@@ -1,48 +1,49 @@
 """A bandit's posterior as chains of draws beside its program, whichever engine it has."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesbandit.inference.diagnostics.program_sites import arm_sites, positions_of
+from bayesbandit.diagnostics.as_program import exact_positions, program_of
+from bayesbandit.inference.diagnostics.program_sites import Observed, arm_sites, observed_sites
 from bayesbandit.inference.diagnostics.runs import Chain, chain_of, fresh_run, prior_draws
 from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.particles.values import values_at
-from bayesbandit.inference.posterior import Posterior
-from bayesbandit.inference.programs.arguments import Arguments
-from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.progress import progress_bar
-from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.models.conjugate import Normal
-from bayesbandit.models.linear import Linear
 
 if TYPE_CHECKING:
     from bayesbandit.bandit.bandit import Bandit
+
+_BLOCK = 2**19
+"""Draws times rows in one run of a program: larger runs spend most of their time on new memory."""
 
 
 class Fit:
     """A *group* is one arm, or all arms of a joint model. Draws run chain after chain.
 
     The first chain is the bandit's own posterior, and each of the others a new run on its rows.
+    Use it under the bandit's lock.
     """
 
-    def __init__(self, bandit: "Bandit", draws: int, chains: int, features: Any, seed: Any) -> None:
+    def __init__(
+        self, bandit: "Bandit", draws: int, chains: int = 1, features: Any = None, seed: Any = 0
+    ) -> None:
         self.posterior, self.draws, self.chains = bandit.posterior, draws, chains
         self.names, self.context = bandit.arms, bandit.context(features)
         self.rng = np.random.default_rng(seed)
         rows = bandit.rows()
-        self.rows = rows[rows.weight > 0]
+        self.rows = rows if rows.weight.all() else rows[rows.weight > 0]
         self.exact = not isinstance(self.posterior, ProgramPosterior)
-        self.program = _program(self.posterior, self.rows, bandit.arm_features, self.context)
+        self.program = program_of(self.posterior, self.rows, bandit.arm_features, self.context)
         self.independent = self.posterior.independent
-        self.n_groups = len(self.names) if self.independent else 1
+        self.suffixes = [f" of arm {name!r}" for name in self.names] if self.independent else [""]
+        self.n_groups = len(self.suffixes)
         self.lines = (
             self.program.arguments.lines(self.rows.arm, self.rows.columns)
             if len(self.rows)
@@ -112,82 +113,50 @@ class Fit:
             return each[0]
         return {name: np.stack([found[name] for found in each], axis=1) for name in each[0]}
 
-    def labels(self, sites: dict[str, Floats]) -> dict[str, list[str]]:
+    def labels(self, sites: Iterable[str]) -> dict[str, list[str]]:
         """The arms' names, for each of `sites` whose first own axis is the arms."""
         plated = arm_sites(self.program.contract) | {"value"}
         by_arm = [name for name in sites if self.independent or name in plated]
         return {site: [str(name) for name in self.names] for site in by_arm}
 
-    def in_chains(self, sites: dict[str, Floats]) -> dict[str, Floats]:
-        return {n: x.reshape(self.chains, self.draws, *x.shape[1:]) for n, x in sites.items()}
+    def observed(self, which: Ints) -> dict[str, Observed]:
+        return observed_sites(self.program.contract, self.positions[0][:, 0], self.lines[which])
 
     def log_likelihood(self, which: Ints) -> Floats:
         """[all draws, the rows `which`], whatever their weights."""
         result = np.empty((len(which), self.chains * self.draws))
         for group, places in self.groups(which):
-            lines = self.lines[which[places]]
-            result[places] = self.program.log_likelihood(self.positions[group], lines)
+            for block in _blocks(len(places), result.shape[1]):
+                lines = self.lines[which[places[block]]]
+                result[places[block]] = self.program.log_likelihood(self.positions[group], lines)
         return result.T
 
     def simulate(self, positions: list[Floats], which: Ints) -> dict[str, Floats]:
         """Each observed site drawn anew, [particles, the rows `which`, ...]."""
         result: dict[str, Floats] = {}
+        particles = positions[0].shape[1]
         for group, places in self.groups(which):
-            drawn = self.program.simulate(positions[group], self.lines[which[places]], self.rng)
-            for name, values in drawn.items():
-                if values.shape[1:2] == places.shape:
-                    shape = (len(values), len(which), *values.shape[2:])
-                    if name not in result:
-                        result[name] = np.full(shape, np.nan)
-                    result[name][:, places] = values
-        return result
+            lines = self.lines[which[places]]
+            for block in _blocks(particles, len(places)):
+                drawn = self.program.simulate(positions[group][:, block], lines, self.rng)
+                for name, values in drawn.items():
+                    if values.shape[1:2] == places.shape:
+                        if name not in result:
+                            shape = (len(which), particles, *values.shape[2:])
+                            result[name] = np.full(shape, np.nan)
+                        result[name][places, block] = values.swapaxes(0, 1)
+        return {name: values.swapaxes(0, 1) for name, values in result.items()}
 
     def some_rows(self, most: int, rng: np.random.Generator) -> Ints:
         """At most `most` indices, among which each row appears in proportion to its weight."""
         weights = self.rows.weight
-        if not (count := min(most, int(weights.sum() + 1e-6))):
+        if not (count := min(most, int(weights.sum().round(6)))):
             return np.empty(0, np.int64)
         # In their own order, rows that take turns among the arms could be picked in step.
         order = rng.permutation(len(weights))
         return np.sort(order[resample(weights[order], count, rng)])
 
 
-def exact_positions(program: RewardProgram, sites: dict[str, Floats]) -> list[Floats]:
-    """A closed form's draws as positions of its program, for each group."""
-    if program.arguments.joint:
-        return [positions_of(program.contract, sites)]
-    latents = {name: sites[name].swapaxes(0, 1) for name in program.contract.latents}
-    n_arms = len(next(iter(latents.values())))
-    stacked = {name: np.concatenate(values) for name, values in latents.items()}
-    parts = np.split(positions_of(program.contract, stacked), n_arms, axis=1)
-    return [np.ascontiguousarray(part) for part in parts]
-
-
-def _program(
-    posterior: Posterior, rows: Rows, arm_features: Floats | None, context: Floats | None
-) -> RewardProgram:
-    """The program, for a closed form in the units that it has taken from the rows."""
-    if isinstance(posterior, ProgramPosterior) and (len(rows) or not posterior.contextual):
-        return posterior.program
-    model = posterior.model  # type: ignore[attr-defined]
-    features = rows.columns.get("features") if len(rows) else context
-    if posterior.contextual and features is None:
-        raise ValueError("the model is contextual and has seen no features yet: give some")
-    if len(rows) and isinstance(model, Normal):
-        model = model.scaled_to(rows.columns["reward"], rows.arm, rows.weight)
-    elif len(rows) and isinstance(model, Linear):
-        model = model.scaled_to(rows.columns["reward"], features, rows.arm, rows.weight)
-    elif len(rows):
-        rewards = rows.columns["reward"]
-        if np.ptp(rows.weight):
-            rewards = rewards[resample(rows.weight, 100_000, np.random.default_rng(0))]
-        model = model.scaled_to(rewards)
-    return program_for(model, posterior.n_arms, arm_features, features)
-
-
-def program_for(
-    model: Any, n_arms: int, arm_features: Floats | None, features: Floats | None
-) -> RewardProgram:
-    arguments = Arguments.of(model, n_arms, arm_features)
-    width = 0 if features is None else features.shape[-1]
-    return RewardProgram(model, replace(arguments, n_features=width))
+def _blocks(count: int, numbers_each: int) -> list[slice]:
+    size = max(_BLOCK // numbers_each, 1)
+    return [slice(first, first + size) for first in range(0, count, size)]

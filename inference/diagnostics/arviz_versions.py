@@ -16,6 +16,8 @@ with warnings.catch_warnings():
 Arrays = Mapping[str, NDArray[Any]]
 
 _IS_OLD = arviz.__version__.startswith("0.")
+_NO_TAIL = 2.0
+"""Importance weights whose logarithms span less than this have no tail to smooth."""
 
 
 def inference_data(
@@ -51,10 +53,15 @@ def convergence(chains: Floats) -> tuple[Floats, Floats]:
 
 
 def leave_one_out(log_likelihood: Floats) -> tuple[Floats, Floats]:
-    """Each row's PSIS-LOO log score and Pareto k, from independent draws [draws, rows]."""
-    scores, shapes = log_likelihood[0].copy(), np.zeros(log_likelihood.shape[1])
-    # A row that is equally likely under all draws has no tail to fit.
-    if (varies := np.ptp(log_likelihood, axis=0) > 1e-9).any():
+    """Each row's PSIS-LOO log score and Pareto k, from independent draws [draws, rows].
+
+    ArviZ smooths the weights row by row, so it gets only the rows that need it: few, among many.
+    """
+    least, most = log_likelihood.min(axis=0), log_likelihood.max(axis=0)
+    with np.errstate(all="ignore"):
+        scores = least - np.log(np.exp(least - log_likelihood).mean(axis=0))
+    shapes = np.zeros(len(scores))
+    if (varies := most - least > _NO_TAIL).any():
         rows = log_likelihood[None, :, varies.nonzero()[0]]
         data = inference_data({"posterior": {"x": rows[..., 0]}, "log_likelihood": {"y": rows}})
         with warnings.catch_warnings():

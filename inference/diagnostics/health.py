@@ -3,36 +3,37 @@
 The figures are the rank-normalised R-hat and effective sample size of Vehtari et al. (2021).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from bayesbandit.inference.diagnostics.checks import Check
-from bayesbandit.inference.diagnostics.quantities import by_element
+from bayesbandit.inference.diagnostics.quantities import Labels, by_element
 from bayesbandit.models.arrays import Floats
 
 MAX_R_HAT = 1.02
 MIN_EFFECTIVE_DRAWS = 200
 MIN_PARTICLES = 100
 MAX_MEMORY = 0.75
+_RARE = 0.02
+"""The chance of a finite site's value below which its R-hat is only noise."""
 
 
 def sampler_health(
     chains: Mapping[str, Floats],
     particles: int | None = None,
     memory: float = 0.0,
-    labels: Mapping[str, Sequence[str]] | None = None,
+    labels: Labels | None = None,
 ) -> Check:
     """`chains` has each site, and best the log likelihood too, as [runs, draws, ...].
 
-    `particles` is the size of the population that decisions rest on, `memory` the correlation
-    that its moves leave, and `labels` names the entries of a site's first axis.
+    `particles` is the size of the population that decisions rest on, and `memory` the
+    correlation that its moves leave.
     """
     from bayesbandit.inference.diagnostics.arviz_versions import convergence
 
     names, draws = by_element(chains, 2, labels)
-    # A constant has no R-hat, and a rare value of a finite site only a noisy one.
-    varies = np.ptp(np.quantile(draws, [0.02, 0.98], axis=(0, 1)), axis=0) > 0
+    varies = np.ptp(np.quantile(draws, [_RARE, 1 - _RARE], axis=(0, 1)), axis=0) > 0
     r_hat, size = np.ones(len(names)), np.full(len(names), float(draws[..., 0].size))
     if varies.any():
         with np.errstate(all="ignore"):

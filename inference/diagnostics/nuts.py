@@ -18,7 +18,12 @@ from bayesbandit.models.arrays import Floats
 
 WARM_UP, DRAWS = 100, 400
 _MIN_EFFECTIVE_DRAWS = 20
-_ERRORS = 4.0
+_MAX_TREE_DEPTH = 6
+"""In the guide's units few steps cross the posterior."""
+_SHRINKAGE = 0.01
+"""Of the guide's covariance toward its diagonal, which keeps it positive definite."""
+_ERRORS, _SPREAD_ERRORS = 4.0, 6.0
+"""Standard errors that chance may explain. Spreads mix more slowly under NUTS than means do."""
 _SHIFT, _RATIO = 0.15, 1.15
 """Smaller differences, of the means in sds and between the spreads, do not matter."""
 
@@ -40,7 +45,7 @@ def nuts_positions(program: RewardProgram, table: Table, guide: Floats, seed: in
     the start and the units, which spares most of the warm-up and leaves the density as it is."""
     contract, free = program.contract, ~program.discrete
     covariance = np.atleast_2d(np.cov(guide[free]))
-    covariance += np.diag(0.01 * covariance.diagonal() + 1e-20)
+    covariance += np.diag(_SHRINKAGE * covariance.diagonal() + 1e-20)
     centre = torch.tensor(guide.mean(axis=1))
     units = torch.tensor(np.eye(len(free))[:, free] @ np.linalg.cholesky(covariance))
     lines, weights = torch.tensor(table.rows), torch.tensor(table.weights)
@@ -56,7 +61,9 @@ def nuts_positions(program: RewardProgram, table: Table, guide: Floats, seed: in
         return -(parts["latents"] + parts["factors"] + rows @ weights)
 
     with isolated(seed), torch.enable_grad():
-        kernel = NUTS(potential_fn=potential, adapt_mass_matrix=False, max_tree_depth=6)
+        kernel = NUTS(
+            potential_fn=potential, adapt_mass_matrix=False, max_tree_depth=_MAX_TREE_DEPTH
+        )
         start = {"z": torch.zeros(units.shape[1])}
         chain = MCMC(kernel, DRAWS, WARM_UP, initial_params=start, disable_progbar=True)
         chain.run()
@@ -76,10 +83,10 @@ def agreement(names: Sequence[str], ours: Floats, theirs: Floats) -> Check:
     shifts = np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) / theirs.std(axis=0)
     our_spread, their_spread = (np.abs(x - np.median(x, 0)).mean(axis=0) for x in (ours, theirs))
     ratios = np.abs(np.log(our_spread / their_spread))
-    # Spreads mix more slowly under NUTS than means do.
-    errors = _ERRORS * np.sqrt(1 / sizes + 1 / len(ours))
+    error = np.sqrt(1 / sizes + 1 / len(ours))
     excess = np.maximum(
-        shifts / np.maximum(errors, _SHIFT), ratios / np.maximum(1.5 * errors, np.log(_RATIO))
+        shifts / np.maximum(_ERRORS * error, _SHIFT),
+        ratios / np.maximum(_SPREAD_ERRORS * error, np.log(_RATIO)),
     )
     figures = {"shift": float(shifts.max()), "spread_ratio": float(np.exp(ratios.max()))}
     numbers = (

@@ -83,7 +83,7 @@ def test_joint_models_masks_weights_and_no_rows():
 
 
 def test_too_many_rows_are_sampled_with_a_warning(monkeypatch):
-    monkeypatch.setattr("bayesbandit.bandit.arviz_export._NUMBERS", 4000)
+    monkeypatch.setattr("bayesbandit.diagnostics.arviz_export._NUMBERS", 4000)
     with pytest.warns(UserWarning, match="a random 10 of the 40 rows"):
         data = fitted(bb.models.Normal(), REWARDS).to_arviz(100)
     assert data.log_likelihood["reward"].shape == (4, 100, 10)
