@@ -35,7 +35,7 @@ def play(policy, world, seed):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="a rough policy, and few episodes")
-parser.add_argument("--plot", metavar="PATH", help="save the plot here")
+parser.add_argument("--plot", metavar="PATH", help="save the plot instead of showing it")
 options = parser.parse_args()
 
 problem = bb.models.LightDark()
@@ -52,16 +52,15 @@ for name, policy in ("solved", solution.action), ("acting on the mean", act_on_t
         f"on target in {np.mean(returns > 0):.0%} of {len(returns)} episodes"
     )
 
-if options.plot:
-    figure, axes = pyplot.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
-    for ax, (name, played) in zip(axes, episodes.items(), strict=True):
-        ax.axhspan(4.5, 5.5, color="gold", alpha=0.4, lw=0, label="light")
-        ax.axhspan(-1, 1, color="tab:green", alpha=0.2, lw=0, label="target")
-        for earned, positions in played[:20]:
-            colour = "tab:blue" if earned > 0 else "tab:red"
-            ax.plot(positions, "-o", color=colour, lw=1, ms=4, markevery=[-1])
-        ax.set(title=f"{name} (red: a miss)", xlabel="step")
-        ax.locator_params(axis="x", integer=True)
-    axes[0].set_ylabel("true position")
-    axes[0].legend()
-    figure.savefig(options.plot)
+figure, axes = pyplot.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
+for ax, (name, played) in zip(axes, episodes.items(), strict=True):
+    ax.axhspan(4.5, 5.5, color="gold", alpha=0.4, lw=0, label="light")
+    ax.axhspan(-1, 1, color="tab:green", alpha=0.2, lw=0, label="target")
+    for earned, positions in played[:20]:
+        colour = "tab:blue" if earned > 0 else "tab:red"
+        ax.plot(positions, "-o", color=colour, lw=1, ms=4, markevery=[-1])
+    ax.set(title=f"{name} (red: a miss)", xlabel="step")
+    ax.locator_params(axis="x", integer=True)
+axes[0].set_ylabel("true position")
+axes[0].legend()
+figure.savefig(options.plot, dpi=120) if options.plot else pyplot.show()

@@ -11,7 +11,7 @@ import bayesbandit as bb
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="simulate less")
-parser.add_argument("--plot", metavar="PATH", help="save a figure")
+parser.add_argument("--plot", metavar="PATH", help="save the plot instead of showing it")
 options = parser.parse_args()
 
 
@@ -52,16 +52,15 @@ for name, value in values.items():
 best = bb.solve(world, precision=0.01, time_limit=1).lower
 print(f"The optimum at the true rate, {TRUE_RATE}: {best:.4g}")
 
-if options.plot:
-    figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
-    for shifts, draws in rates.items():
-        heights, edges = np.histogram(draws, np.linspace(0, 0.15, 61))
-        left.stairs(heights / len(draws) / edges[1], edges, label=f"after {shifts} shifts")
-    left.axvline(TRUE_RATE, color="0.5", linestyle=":", label="the truth")
-    left.set(xlabel="failure rate", ylabel="posterior density", title="What the logs show")
-    for name, value in values.items():
-        right.scatter(value.parameters["failure_rate"], value.values, s=14, label=name)
-    right.set(xlabel="failure rate", ylabel="discounted return", title="Value in each draw")
-    left.legend()
-    right.legend()
-    figure.savefig(options.plot)
+figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
+for shifts, draws in rates.items():
+    heights, edges = np.histogram(draws, np.linspace(0, 0.15, 61))
+    left.stairs(heights / len(draws) / edges[1], edges, label=f"after {shifts} shifts")
+left.axvline(TRUE_RATE, color="0.5", linestyle=":", label="the truth")
+left.set(xlabel="failure rate", ylabel="posterior density", title="What the logs show")
+for name, value in values.items():
+    right.scatter(value.parameters["failure_rate"], value.values, s=14, label=name)
+right.set(xlabel="failure rate", ylabel="discounted return", title="Value in each draw")
+left.legend()
+right.legend()
+figure.savefig(options.plot, dpi=120) if options.plot else pyplot.show()

@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 import pyro
 import pyro.distributions as dist
+from matplotlib import pyplot
 
 import bayesbandit as bb
 
@@ -21,8 +22,8 @@ def latency(reward):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true")
-parser.add_argument("--plot", help="where to save the plot")
+parser.add_argument("--quick", action="store_true", help="fewer requests")
+parser.add_argument("--plot", metavar="PATH", help="save the plot here")
 options = parser.parse_args()
 steps = 500 if options.quick else 5000
 
@@ -40,9 +41,7 @@ print(f"Posterior of minus the median latency; the truth is {SERVERS}")
 print(bandit.summary().round(3), end="\n\n")
 
 if options.plot:
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(layout="constrained")
+    figure, axes = pyplot.subplots(layout="constrained")
     axes.plot(np.cumsum(losses))
     axes.set(xlabel="requests", ylabel="regret (ms)", title="Thompson sampling on latencies")
     figure.savefig(options.plot)
