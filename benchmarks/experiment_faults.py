@@ -218,7 +218,7 @@ def main(kills=100):
                     url, restart = stack.enter_context(server(disk))
                     faults = [restart, filling(disk, folder, restart)]
                 # Frequent snapshots, so that kills hit those too.
-                stack.enter_context(mock.patch("bayesbandit.experiment.replica.SNAPSHOT_ROWS", 50))
+                stack.enter_context(mock.patch("bayesbandit.experiment.snapshots.FEWEST_ROWS", 50))
                 built = getattr(bb.models, model)()
                 books = storm(url, "storm", built, folder, kills, faults, timeout)
             results[database, model, f"{timeout:g} s" if timeout else "none"] = books

@@ -31,7 +31,7 @@ class Linear(Regression):
 
     mean: float | None = None
     unit: float | None = None
-    spreads: tuple[float, ...] = (1 / 16, 1 / 4, 1.0, 4.0, 16.0, 128.0)
+    spreads: tuple[float, ...] = (1 / 16, 1 / 4, 1.0, 4.0, 16.0, 2.0**7, 2.0**11, 2.0**15, 2.0**19)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesbandit.bandit.features import Encoder
-from bayesbandit.inference.values import listed, plain, shown, whole
+from bayesbandit.inference.values import as_array, listed, plain, shown, whole
 from bayesbandit.models.arrays import Bools, Floats, Ints
 
 MAX_ARMS = 10_000_000
@@ -34,7 +34,7 @@ class Arms:
                 raise ValueError(f"a bandit has at most {MAX_ARMS:,} arms, not {arms:,}")
             arms = range(arms)
         # A set's order differs from one process to the next, and a seeded run would with it.
-        names = tuple(map(_name, sorted(arms, key=str) if isinstance(arms, set) else arms))
+        names = tuple(map(as_name, sorted(arms, key=str) if isinstance(arms, set) else arms))
         if not names:
             raise ValueError("a bandit needs at least one arm")
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -53,7 +53,11 @@ class Arms:
     @cached_property
     def active(self) -> Bools | None:
         """None while no arm is retired."""
-        return ~np.isin(range(len(self.names)), list(self.retired)) if self.retired else None
+        return ~np.isin(np.arange(len(self.names)), list(self.retired)) if self.retired else None
+
+    @cached_property
+    def _are_numbered(self) -> bool:
+        return self.names == tuple(range(len(self.names)))
 
     def index(self, name: Any, where: str = "") -> int:
         try:
@@ -67,6 +71,10 @@ class Arms:
     def index_all(self, names: Any) -> Ints:
         if isinstance(names, (str, bytes)) or not isinstance(names, Iterable):
             raise ValueError(f"expected a list of arms, not {shown(names)}")
+        if hasattr(names, "dtype") and self._are_numbered and (given := as_array(names)).size:
+            is_whole = given.dtype.kind in "iu" and given.ndim == 1
+            if is_whole and 0 <= given.min() <= given.max() < len(self.names):
+                return given.astype(np.int64)
         names = names.tolist() if hasattr(names, "tolist") else list(names)
         try:
             return np.fromiter(map(self.indices.__getitem__, names), np.int64, len(names))
@@ -88,7 +96,7 @@ class Arms:
 
     def adding(self, name: Any, features: Any) -> Self:
         """With a new arm, or with a retired one back in play."""
-        if (name := _name(name)) in self.indices:
+        if (name := as_name(name)) in self.indices:
             if self.indices[name] not in self.retired:
                 raise ValueError(f"the arm {shown(name)} already exists")
             if features is not None:
@@ -111,7 +119,7 @@ class Arms:
         return replace(self, retired=retired)
 
 
-def _name(name: Any) -> Any:
+def as_name(name: Any) -> Any:
     try:
         hash(name := plain(name))
         valid = name is not None and bool(name == name)

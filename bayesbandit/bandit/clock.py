@@ -11,6 +11,19 @@ from bayesbandit.inference.values import as_array, number, numbers, shown
 from bayesbandit.models.arrays import Floats
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_SPANS = datetime.timedelta, np.timedelta64
+
+
+def duration(given: Any, name: str) -> float:
+    """A positive number as it is, or a timedelta in seconds."""
+    length = given
+    if isinstance(given, np.timedelta64):
+        length = given / np.timedelta64(1, "s")
+    elif isinstance(given, datetime.timedelta):
+        length = given.total_seconds()
+    if (length := number(length, f"{name}, unless it is a timedelta,")) <= 0:
+        raise ValueError(f"{name} must be positive, not {given}")
+    return length
 
 
 @dataclass(slots=True)
@@ -31,14 +44,12 @@ class Clock:
     def of(cls, half_life: Any) -> Self:
         if half_life is None:
             return cls()
-        if isinstance(half_life, np.timedelta64):
-            half_life = datetime.timedelta(seconds=float(half_life / np.timedelta64(1, "s")))
-        is_span = isinstance(half_life, datetime.timedelta)
-        name = "half_life, unless it is a timedelta,"
-        length = half_life.total_seconds() if is_span else number(half_life, name)
-        if length <= 0:
-            raise ValueError(f"half_life must be positive, not {half_life}")
-        return cls(length, in_steps=not is_span)
+        return cls(duration(half_life, "half_life"), in_steps=not isinstance(half_life, _SPANS))
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether rows fade with the seconds, and so even while no new ones come."""
+        return self.half_life is not None and not self.in_steps
 
     def stamp(self, time: Any, name: str = "time") -> float:
         if time is None:
@@ -56,12 +67,8 @@ class Clock:
 
     def stamps(self, times: Any, count: int) -> Floats:
         if times is None or np.ndim(times) == 0:
-            steps = (
-                np.arange(count, dtype=np.float64)
-                if times is None and self.in_steps
-                else np.zeros(count)
-            )
-            return self.stamp(times) + steps
+            step = 1.0 if times is None and self.in_steps else 0.0
+            return self.stamp(times) + step * np.arange(count)
         if hasattr(times, "dt") and getattr(times.dt, "tz", None) is not None:
             times = times.dt.tz_convert(None)
         values = as_array(times)

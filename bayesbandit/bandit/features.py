@@ -1,21 +1,20 @@
-"""Features as users have them (arrays, dicts, DataFrame rows) turned into vectors."""
+"""Features turned into the vectors that a model gets: numbers as they are, categories one-hot."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from bayesbandit.bandit.contexts import Table, as_context, as_table
+from bayesbandit.bandit.contexts import as_contexts as as_contexts
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.values import as_array, listed, number, numbers, plain, shown
 from bayesbandit.models.arrays import Floats
 
 MAX_CATEGORIES = 2000
 """Over all features together."""
-
-Table = dict[Any, Any]
-"""A column of values for each feature."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,22 @@ class Encoder:
 
     @classmethod
     def declaring(cls, categories: Mapping[Any, Iterable[Any]] | None) -> Self:
-        pairs = categories.items() if isinstance(categories, Mapping) else ()
-        if categories is not None and not (
-            isinstance(categories, Mapping) and all(_is_list(levels) for _, levels in pairs)
-        ):
+        if categories is None:
+            return cls()
+        if not isinstance(categories, Mapping) or not all(map(_is_list, categories.values())):
             raise ValueError(
                 f"categories must be a dict with a list of levels for each, not {shown(categories)}"
             )
+        pairs = categories.items()
         return cls(None, tuple((plain(name), tuple(map(_level, levels))) for name, levels in pairs))
 
     @cached_property
     def width(self) -> int | None:
         return None if self.slots is None else len(self.slots)
+
+    @property
+    def names(self) -> list[Any]:
+        return list(self._places)
 
     @cached_property
     def _places(self) -> dict[Any, dict[Any, int]]:
@@ -186,53 +189,6 @@ class Encoder:
         return levels, np.array([index[value] for value in values], np.intp)
 
 
-def as_context(features: Any) -> Any:
-    """A copy of one context: a dict if its features have names, and otherwise a 1-D array."""
-    if isinstance(features, Mapping):
-        return dict(features)
-    if hasattr(features, "_asdict"):  # a row of DataFrame.itertuples()
-        return {name: value for name, value in features._asdict().items() if name != "Index"}
-    if hasattr(features, "columns") and len(features) == 1:
-        return as_contexts(features)[0]
-    if hasattr(features, "to_dict") and features.ndim == 1:
-        return _unique(features.index, features.tolist())
-    array = np.atleast_1d(as_array(features))
-    if array.size != array.shape[-1]:
-        raise ValueError(f"expected the features of one context, not the shape {array.shape}")
-    return array.flatten()
-
-
-def as_table(features: Any) -> Table | np.ndarray:
-    """Many contexts: columns by name, or else a 2-D array."""
-    if hasattr(features, "columns"):
-        return _unique(features.columns, [column for _, column in features.items()])
-    if isinstance(features, Mapping):
-        if not all(np.ndim(column) == 1 for column in features.values()):
-            raise ValueError("a dict of many contexts must hold a column for each feature")
-        return dict(features)
-    if isinstance(features, Sequence) and features and type(as_context(features[0])) is dict:
-        contexts = [as_context(context) for context in features]
-        for row, context in enumerate(contexts):
-            if type(context) is not dict or context.keys() != contexts[0].keys():
-                raise ValueError(f"the features of row {row} are not {listed(contexts[0])}")
-        return {name: [context[name] for context in contexts] for name in contexts[0]}
-    matrix = as_array(features)
-    if matrix.ndim != 2:
-        raise ValueError(
-            f"features must be [rows, features], in rows of equal length, not {matrix.shape}"
-        )
-    return matrix
-
-
-def as_contexts(features: Any) -> list[Any]:
-    """Many contexts, each as `as_context` gives it."""
-    table = as_table(features)
-    if not isinstance(table, dict):
-        return list(table.copy())
-    columns = [as_array(column).tolist() for column in table.values()]
-    return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
 def _level(value: Any) -> Any:
     """As a file can hold it: a bin of `pandas.cut` becomes its text."""
     return str(value) if hasattr(value, "closed") else plain(value)
@@ -246,12 +202,6 @@ def _is_column(features: Any) -> bool:
     if isinstance(features, (list, tuple)):
         return all(map(np.isscalar, features))
     return getattr(features, "ndim", None) == 1
-
-
-def _unique(names: Any, values: list[Any]) -> dict[Any, Any]:
-    if not names.is_unique:
-        raise ValueError(f"features have the same name: {listed(names[names.duplicated()])}")
-    return dict(zip(names.tolist(), values, strict=True))
 
 
 @kernel

@@ -42,20 +42,25 @@ class History:
         others = [np.full(count, given.get(name, value)) for name, value in self._defaults.items()]
         features = [given["features"]] if self._contextual else []
         parts = [rows.arm, rows.weight, rows.time, given["reward"], *others, *features]
-        self._bytes += np.column_stack(parts).tobytes()
+        self._bytes += np.ascontiguousarray(np.column_stack(parts)).data
 
     def records(self, n_features: int | None = None) -> Floats:
         """A copy of all records; features are padded with zeros to `n_features`."""
-        stored = np.frombuffer(self._bytes).reshape(-1, self._width)
         extra = 0 if n_features is None else self._fixed + n_features - self._width
-        return np.pad(stored, ((0, 0), (0, extra)))
+        return np.pad(self._view(), ((0, 0), (0, extra)))
 
     def replace(self, records: Floats) -> None:
-        self._bytes, self._width = bytearray(records.tobytes()), records.shape[1]
+        self._bytes, self._width = bytearray(records.ravel().data), records.shape[1]
 
-    def as_rows(self, records: Floats) -> Rows:
-        fixed = np.ascontiguousarray(records[:, : self._fixed].T)
-        columns = dict(zip(["reward", *self._defaults], fixed[REWARD:], strict=True))
+    def rows(self) -> Rows:
+        """A copy, with the weights that the rows were given."""
+        records = self._view()
+        weight, time, *values = records[:, WEIGHT : self._fixed].T.copy()
+        columns = dict(zip(["reward", *self._defaults], values, strict=True))
         if self._contextual:
-            columns["features"] = np.ascontiguousarray(records[:, self._fixed :])
-        return Rows(fixed[ARM].astype(np.int64), columns, fixed[WEIGHT], fixed[TIME])
+            columns["features"] = records[:, self._fixed :].copy()
+        return Rows(records[:, ARM].astype(np.int64), columns, weight, time)
+
+    def _view(self) -> Floats:
+        """No row can be added while this lives, so only copies of it may leave."""
+        return np.frombuffer(self._bytes).reshape(-1, self._width)

@@ -20,6 +20,9 @@ from bayesbandit.models.arrays import Floats, Ints
 
 FORGOTTEN = 2.0**-20
 """Under drift, the history drops a row that has less than this share of its weight left."""
+_FEWEST_TO_PRUNE = 1024
+_STEEPEST_UNDO = 0.9
+"""A row may be added before a decay that is no steeper, with its weight raised to match."""
 
 
 class Learner:
@@ -38,7 +41,7 @@ class Learner:
         self._columns = {**dict.fromkeys(posterior.columns, math.nan), **posterior.optional_columns}
         self.history = History(self._columns, posterior.contextual)
         self.set_counts(np.zeros((1, n_arms)), np.zeros(n_arms))
-        self.prune_at = 1024
+        self.prune_at = _FEWEST_TO_PRUNE
         self._is_plain = clock.half_life is None and not posterior.columns
 
     def set_counts(self, counts: Floats, faded: Floats) -> None:
@@ -46,9 +49,14 @@ class Learner:
         self.counts, self.faded = counts, faded
         self._count_cells: Any = counts[0].data  # quicker than the array for one number
 
+    def tries(self) -> Floats:
+        return self.counts[0] + self.faded
+
     def rows(self) -> Rows:
         """The history, with the weights that its rows have now."""
-        rows = self.history.as_rows(self.history.records())
+        rows = self.history.rows()
+        if self.clock.half_life is None:
+            return rows
         left = self.clock.left((self.clock.now or 0.0) - rows.time)
         return replace(rows, weight=rows.weight * left)
 
@@ -93,10 +101,7 @@ class Learner:
             self.posterior.update(rows)
             left = 1.0
         else:
-            left = self._drift(
-                rows.time,
-                lambda left: self.posterior.update(replace(rows, weight=rows.weight * left)),
-            )
+            left = self._drift(rows.time, partial(self._update, rows))
             self.clock.live = time is None and not self.clock.in_steps
             self.faded += np.bincount(arms, tries * (1.0 - left), len(self.faded))
         self.counts[0] += np.bincount(arms, tries * left, len(self.faded))
@@ -118,11 +123,14 @@ class Learner:
         other = copy.copy(self)
         other.clock, other.history = copy.copy(self.clock), copy.copy(self.history)
         other.set_counts(self.counts.copy(), self.faded.copy())
-        other.history.replace(records := self.history.records(n_features))
+        other.history.replace(self.history.records(n_features))
         other.posterior = make_posterior(self.model, len(self.faded), arm_features, seed=self.seed)
-        if len(records):
+        if len(other.history):
             other.posterior.update(other.rows())
         return other
+
+    def _update(self, rows: Rows, left: Floats) -> None:
+        self.posterior.update(replace(rows, weight=rows.weight * left))
 
     def _update_one(self, arm: int, row: dict[str, Any], weight: float, left: float) -> None:
         self.posterior.update_one(arm, row, weight * left)
@@ -145,7 +153,7 @@ class Learner:
         before = latest if clock.now is None else clock.now
         now = max(before, latest)
         factor, left = clock.left(now - before), clock.left(now - times)
-        if update is not None and factor < 0.9:
+        if update is not None and factor < _STEEPEST_UNDO:
             saved = posterior.state()
             try:
                 posterior.decay(factor)
@@ -171,7 +179,7 @@ class Learner:
             self.history.replace(
                 records[self.clock.left(self.clock.now - records[:, TIME]) >= FORGOTTEN]
             )
-            self.prune_at = max(1024, len(self.history) * 5 // 4)
+            self.prune_at = max(_FEWEST_TO_PRUNE, len(self.history) * 5 // 4)
 
 
 def _check_weight(weight: float, where: str = "") -> None:

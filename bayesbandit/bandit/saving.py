@@ -1,42 +1,39 @@
 """A bandit as an archive, from which it continues exactly."""
 
 import dataclasses
-import importlib
-import json
+import io
 import os
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
 from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
 from bayesbandit.bandit.arms import Arms
 from bayesbandit.bandit.clock import Clock
+from bayesbandit.bandit.descriptions import describe, rebuild, storable, with_tuples
 from bayesbandit.bandit.features import Encoder
 from bayesbandit.bandit.learner import Learner
-from bayesbandit.inference.values import plain, shown
-
-if TYPE_CHECKING:
-    from bayesbandit.bandit.bandit import Bandit
+from bayesbandit.bandit.state import State
 
 KIND, VERSION = "bandit", 1
 
 
-def save(bandit: "Bandit", target: PathLike | IO[bytes]) -> None:
-    arms, learner = bandit._arms, bandit._learner
+def save(state: State, target: PathLike | IO[bytes]) -> None:
+    arms, learner = state.arms, state.learner
     header = {
-        "model": _describe(bandit.model, "models"),
-        "policy": _describe(bandit.policy, "policies"),
-        "propensities": bandit.propensities,
-        "arms": [_storable(name) for name in arms.names],
+        "model": describe(learner.model, "models"),
+        "policy": describe(state.policy, "policies"),
+        "propensities": state.propensities,
+        "arms": [storable(name) for name in arms.names],
         "retired": sorted(arms.retired),
         "arm_encoder": dataclasses.astuple(arms.encoder),
-        "encoder": dataclasses.astuple(bandit._encoder),
+        "encoder": dataclasses.astuple(state.encoder),
         "clock": dataclasses.asdict(learner.clock),
         "prune_at": learner.prune_at,
         "seed": learner.seed,
-        "rng": bandit._rng.bit_generator.state,
+        "rng": state.rng.bit_generator.state,
     }
-    cache = bandit._cache.items()
+    cache = state.cache.items()
     arrays = {
         "counts": learner.counts,
         "faded": learner.faded,
@@ -52,28 +49,31 @@ def save(bandit: "Bandit", target: PathLike | IO[bytes]) -> None:
         write_archive(target, KIND, VERSION, header, arrays)
 
 
-def load(bandit: "Bandit", source: PathLike | IO[bytes], model: Any, policy: Any) -> None:
-    """Set up `bandit`, which is blank, as the saved one."""
+def to_bytes(state: State) -> bytes:
+    save(state, file := io.BytesIO())
+    return file.getvalue()
+
+
+def load(source: PathLike | IO[bytes], model: Any, policy: Any) -> State:
+    """A `model` or `policy` that is None is rebuilt from the file."""
     header, arrays = read_archive(source, KIND, VERSION)
     try:
-        _restore(bandit, header, arrays, model, policy)
+        return _restore(header, arrays, model, policy)
     except (KeyError, IndexError) as error:
         raise ValueError(f"{source} is damaged: it lacks {error}") from error
     except ValueError as error:
         raise ValueError(f"cannot load {source}: {error}") from error
 
 
-def _restore(
-    bandit: "Bandit", header: dict[str, Any], arrays: Arrays, model: Any, policy: Any
-) -> None:
-    model = _rebuild(header["model"], "models", "model") if model is None else model
-    same_policy = policy is None or _describe(policy, "policies") == header["policy"]
-    policy = _rebuild(header["policy"], "policies", "policy") if policy is None else policy
+def _restore(header: dict[str, Any], arrays: Arrays, model: Any, policy: Any) -> State:
+    model = rebuild(header["model"], "models", "model") if model is None else model
+    same_policy = policy is None or describe(policy, "policies") == header["policy"]
+    policy = rebuild(header["policy"], "policies", "policy") if policy is None else policy
     arms = Arms(
-        _tuples(header["arms"]),
+        with_tuples(header["arms"]),
         frozenset(header["retired"]),
         arrays.get("arm_features"),
-        Encoder(*_tuples(header["arm_encoder"])),
+        Encoder(*with_tuples(header["arm_encoder"])),
     )
     learner = Learner(
         model, len(arms.names), arms.features, Clock(**header["clock"]), header["seed"]
@@ -89,44 +89,9 @@ def _restore(
     learner.prune_at = header["prune_at"]
     rng = np.random.default_rng()
     rng.bit_generator.state = header["rng"]
-    encoder = Encoder(*_tuples(header["encoder"]))
-    bandit._assemble(arms, learner, encoder, policy, header["propensities"], rng)
-    if same_policy:
-        bandit._cache.update(_under("cache/", arrays))
-
-
-def _describe(thing: Any, package: str) -> dict[str, Any]:
-    """Its name, and its settings if it is one of ours that plain data can rebuild."""
-    kind, settings = type(thing), None
-    if kind.__module__.startswith(f"bayesbandit.{package}.") and dataclasses.is_dataclass(thing):
-        given = {f.name: getattr(thing, f.name) for f in dataclasses.fields(thing) if f.init}
-        try:
-            settings = json.loads(json.dumps(given, default=lambda value: value.tolist()))
-        except AttributeError:
-            settings = None
-    return {"name": getattr(thing, "__name__", kind.__name__), "settings": settings}
-
-
-def _rebuild(description: dict[str, Any], package: str, argument: str) -> Any:
-    module, name = importlib.import_module(f"bayesbandit.{package}"), description["name"]
-    if description["settings"] is None or name not in module.__all__:
-        raise ValueError(f"a file holds no code, so pass its {argument}, {name}, as {argument}=")
-    settings = description["settings"].items()
-    return getattr(module, name)(**{key: _tuples(value) for key, value in settings})
-
-
-def _storable(name: Any) -> Any:
-    if isinstance(name, tuple):
-        return [_storable(plain(part)) for part in name]
-    if not isinstance(name, (str, int, float)):
-        raise ValueError(
-            f"cannot save the arm {shown(name)}: names must be text, numbers or tuples of those"
-        )
-    return name
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+    encoder = Encoder(*with_tuples(header["encoder"]))
+    cache = _under("cache/", arrays) if same_policy else {}
+    return State(arms, encoder, learner, policy, header["propensities"], rng, cache)
 
 
 def _is_plain_array(name: Any, value: Any) -> bool:

@@ -6,12 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.bandit.decision import Decision
+from bayesbandit.bandit.state import NO_FEATURES, may_lack_features
 from bayesbandit.experiment.journal import to_json
-from bayesbandit.experiment.layout import Layout, names_in, values_of
-from bayesbandit.experiment.replica import Chooser, Replica
+from bayesbandit.experiment.layout import Layout, values_of
+from bayesbandit.experiment.replica import Replica
+from bayesbandit.experiment.standby import Chooser
+
+_MOST_DRAWN_AHEAD = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,24 @@ class Decider:
     def __init__(self, replica: Replica, flush: bool) -> None:
         self._replica, self._journal, self.flush = replica, replica.journal, flush
         self._starting, self._process = threading.Lock(), 0
+        self._drawn: list[Decision] = []
+        self._drawn_at, self._batch_size = -1, 1
+        # A user's own policy may remember its last decision.
+        is_ours = self._journal.settings["policy"]["settings"] is not None
+        self._may_draw_ahead = is_ours and not replica.policy.deterministic
+
+    def choose_plainly(self, bandit: Bandit, among: Any) -> list[Decision]:
+        """A `Chooser` of one decision without a context. Its propensity costs as much as those of
+        a whole batch, so a random policy draws ever larger batches until the next entry."""
+        # The standby always gets `among`, so the rest is for one thread at a time.
+        if among is not None or not self._may_draw_ahead or bandit.clock.follows_time:
+            return [bandit.choose(among=among)]
+        if self._drawn_at != self._replica.learnt:
+            self._drawn, self._drawn_at, self._batch_size = [], self._replica.learnt, 1
+        if not self._drawn:
+            self._drawn = bandit.choose_many(self._batch_size)
+            self._batch_size = min(4 * self._batch_size, _MOST_DRAWN_AHEAD)
+        return [self._drawn.pop()]
 
     def decide(
         self, choose: Chooser, features: Any, among: Any, many: bool
@@ -59,14 +80,14 @@ class Decider:
             if self._process != os.getpid():
                 journal = self._journal
                 self._replica.reseed([journal.settings["seed"], journal.next_stream()])
-                self._process = os.getpid()
+                self._drawn_at, self._process = -1, os.getpid()
 
     def _agree_on(self, layout: Layout, features: Any, many: bool) -> Layout:
         """The layout once the journal has any names and levels that `features` brings."""
         if features is None:
-            if not layout.may_lack_features(self._replica.model):
-                raise ValueError("the model is contextual, so it needs features")
-            features = np.empty(0)
+            if not may_lack_features(self._replica.model, layout.arms, layout.encoder):
+                return layout  # the bandit will ask for them
+            features = NO_FEATURES
         if layout.seeing(features, many) is None:
             return layout
         return self._replica.change(lambda layout: layout.seeing(features, many))
@@ -75,5 +96,5 @@ class Decider:
 def _stored_features(decisions: list[Decision], layout: Layout, contextual: bool) -> list[Any]:
     if decisions[0].features is None:
         return ["[]" if contextual else None] * len(decisions)
-    names = names_in(layout.encoder)
+    names = layout.encoder.names
     return [to_json(values_of(decision.features, names)) for decision in decisions]

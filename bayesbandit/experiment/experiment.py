@@ -6,14 +6,15 @@ from numbers import Number
 from typing import TYPE_CHECKING, Any, Self
 
 from bayesbandit.archive import PathLike
-from bayesbandit.bandit.arms import _name
+from bayesbandit.bandit.arms import as_name
 from bayesbandit.bandit.bandit import Bandit
-from bayesbandit.bandit.saving import _storable
+from bayesbandit.bandit.descriptions import storable
 from bayesbandit.experiment import settings
 from bayesbandit.experiment.database import Database
 from bayesbandit.experiment.deciding import Decider, RecordedDecision
-from bayesbandit.experiment.replica import Chooser, Replica
+from bayesbandit.experiment.replica import Replica
 from bayesbandit.experiment.reporting import Reporter
+from bayesbandit.experiment.standby import Chooser
 from bayesbandit.experiment.threads import gate
 from bayesbandit.inference.values import number, shown
 from bayesbandit.policies.policy import Policy
@@ -63,18 +64,18 @@ class Experiment:
             model, policy = bandit.model, bandit.policy
         if not 0 <= number(patience, "patience") <= 1e6:
             raise ValueError(f"patience must be from 0 to a million seconds, not {patience}")
-        self.name, self._patience = name, float(patience)
-        terms = timeout, default_reward, default_columns
+        self.name, patience = name, float(patience)
+        terms = settings.Terms(timeout, default_reward, default_columns)
         with gate:
             database = Database(url, may_create=bandit is not None)
             try:
-                self._journal = journal = settings.open_journal(database, name, bandit, *terms)
-                settings.check_agreement(journal, policy, *terms)
-                self._replica = Replica(journal, model, policy, self._patience)
+                self._journal = journal = settings.open_journal(database, name, bandit, terms)
+                settings.check_agreement(journal, policy, terms)
+                self._replica = Replica(journal, model, policy, patience)
                 layout = self._replica.fetch()[1]
                 if bandit is not None:
                     settings.check_bandit(journal, bandit, layout)
-                self._replica.learn_within(max(_OPENING, self._patience))
+                self._replica.learn_within(max(_OPENING, patience))
             except BaseException:
                 database.disconnect()
                 raise
@@ -91,7 +92,7 @@ class Experiment:
     ) -> RecordedDecision:
         """One decision, which is in the database before it is returned."""
         if features is None and among is None:
-            return self._decide(self._replica.choose_plainly, None, None)[0]
+            return self._decide(self._decider.choose_plainly, None, None)[0]
         return self._decide(lambda b, among: [b.choose(features, among=among)], features, among)[0]
 
     def choose_many(
@@ -142,7 +143,7 @@ class Experiment:
 
     def add_arm(self, name: Any, features: Any = None) -> None:
         """Add an arm for every worker, or bring a retired one back. A repeat is ignored."""
-        _storable(name := _name(name))
+        storable(name := as_name(name))
         with gate:
             self._replica.change(lambda layout: layout.adding(name, features))
 
@@ -209,7 +210,7 @@ class Experiment:
             type(self),
             model=self._replica.model,
             policy=self._replica.policy,
-            patience=self._patience,
+            patience=self._replica.patience,
             flush_decisions=self._decider.flush,
         )
         return join, (self._journal.database.url, self.name)

@@ -1,4 +1,4 @@
-"""One experiment's records: its decisions, the entries that workers learn from, and snapshots.
+"""One experiment's records: its decisions, and the entries that workers learn from.
 
 Decisions are written side by side, in any order. An entry is appended only under the experiment's
 lock, which is held until the commit. So positions have no gaps and appear in order, and a worker
@@ -19,9 +19,11 @@ OUTCOMES = "outcomes"
 """The kind of entry that holds rows to learn from. The others change the layout."""
 
 _IDS_PER_QUERY = 500
-_PART = 2**24
 _RECORD = (
     "SELECT id, time, arm, features, due, reward, columns, reported FROM bayesbandit_decisions"
+)
+_ENTRIES_AFTER = (
+    "SELECT position, kind, content FROM bayesbandit_entries WHERE experiment = ? AND position > ?"
 )
 
 
@@ -51,6 +53,11 @@ def _as_plain(value: Any) -> Any:
 to_json = json.JSONEncoder(separators=(",", ":"), default=_as_plain).encode
 
 
+def from_json(texts: Iterable[Any]) -> list[Any]:
+    """Many texts in one call of the parser."""
+    return json.loads(f"[{','.join(texts)}]")
+
+
 class Journal:
     def __init__(self, database: Database, key: int, name: str, settings: str) -> None:
         self.database, self.key, self.name = database, key, name
@@ -78,8 +85,15 @@ class Journal:
         return journals[str(found)]
 
     @classmethod
-    def create(cls, database: Database, name: str, settings: dict[str, Any], saved: bytes) -> Self:
-        """Start from the `saved` bandit. If another process gets there first, its one stands."""
+    def create(
+        cls,
+        database: Database,
+        name: str,
+        settings: dict[str, Any],
+        begin: Callable[[Session, int], object],
+    ) -> Self:
+        """`begin` gets the new key, in the same transaction. If another process gets there first,
+        its experiment stands."""
 
         def work(session: Session) -> None:
             for (key,) in session.read(
@@ -88,7 +102,7 @@ class Journal:
                 name,
                 to_json(settings),
             ):
-                _write_snapshot(session, key, 0, saved)
+                begin(session, key)
 
         schema.create(database)
         database.transact(work)
@@ -146,7 +160,7 @@ class Journal:
         query = (
             "SELECT min(due) FROM bayesbandit_decisions WHERE experiment = ? AND due IS NOT NULL"
         )
-        return self._read(query)[0][0]
+        return self.read(query)[0][0]
 
     def answer(self, session: Session, records: Sequence[Record]) -> bool:
         """Store first outcomes, under the lock. Returns False if some decision has one by now."""
@@ -165,7 +179,7 @@ class Journal:
         )
 
     def decisions(self) -> Sequence[Any]:
-        return self._read(
+        return self.read(
             "SELECT id, time, arm, propensity, features, due, reward, columns, reported "
             "FROM bayesbandit_decisions WHERE experiment = ? ORDER BY id"
         )
@@ -201,61 +215,14 @@ class Journal:
         self.locked(work)
 
     def entries_after(self, position: int) -> list[Entry]:
-        query = (
-            "SELECT position, kind, content FROM bayesbandit_entries "
-            "WHERE experiment = ? AND position > ? ORDER BY position"
-        )
-        return list(map(Entry._make, self._read(query, position)))
+        query = f"{_ENTRIES_AFTER} ORDER BY position"
+        return list(map(Entry._make, self.read(query, position)))
 
     def changes_after(self, session: Session, position: int) -> list[Entry]:
         """Only the entries that change the layout."""
-        query = (
-            "SELECT position, kind, content FROM bayesbandit_entries "
-            "WHERE experiment = ? AND position > ? AND kind <> ? ORDER BY position"
-        )
+        query = f"{_ENTRIES_AFTER} AND kind <> ? ORDER BY position"
         return list(map(Entry._make, session.read(query, self.key, position, OUTCOMES)))
 
-    # Snapshots
-
-    def snapshot(self, first: bool = False) -> tuple[int, bytes]:
-        """The position and bytes of the latest snapshot, or of the bandit as it began."""
-        rows = self._read(
-            "SELECT position, bytes FROM bayesbandit_snapshots WHERE experiment = ? AND position = "
-            f"(SELECT {'min' if first else 'max'}(position) FROM bayesbandit_snapshots "
-            "WHERE experiment = ?) ORDER BY part",
-            self.key,
-        )
-        return rows[0][0], b"".join(part for _, part in rows)
-
-    def snapshot_position(self) -> int:
-        query = "SELECT max(position) FROM bayesbandit_snapshots WHERE experiment = ?"
-        return self._read(query)[0][0]
-
-    def save_snapshot(self, position: int, saved: bytes) -> None:
-        """Replace any earlier ones but the first. Workers that save at once do no harm."""
-
-        def work(session: Session) -> None:
-            # Two workers' parts must not mix, so only the one whose first part got in goes on.
-            if _write_snapshot(session, self.key, position, saved):
-                session.write(
-                    "DELETE FROM bayesbandit_snapshots "
-                    "WHERE experiment = ? AND position > 0 AND position < ?",
-                    *(self.key, position),
-                )
-
-        self.database.transact(work, flush=False)
-
-    def _read(self, query: str, *values: Any) -> Sequence[Any]:
+    def read(self, query: str, *values: Any) -> Sequence[Any]:
+        """The query's first value is the experiment's key."""
         return self.database.run(lambda session: session.read(query, self.key, *values))
-
-
-def _write_snapshot(session: Session, key: int, position: int, saved: bytes) -> bool:
-    """In parts, since neither database takes a value of over 1 GB."""
-    statement = (
-        "INSERT INTO bayesbandit_snapshots VALUES (?, ?, ?, ?) "
-        "ON CONFLICT DO NOTHING RETURNING part"
-    )
-    return all(
-        session.read(statement, key, position, part, saved[start : start + _PART])
-        for part, start in enumerate(range(0, len(saved), _PART))
-    )

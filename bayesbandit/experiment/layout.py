@@ -7,19 +7,18 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
 from bayesbandit.bandit.arms import Arms
 from bayesbandit.bandit.bandit import Bandit
-from bayesbandit.bandit.features import Encoder, as_context
-from bayesbandit.bandit.saving import _tuples
+from bayesbandit.bandit.contexts import as_context
+from bayesbandit.bandit.descriptions import with_tuples
+from bayesbandit.bandit.features import Encoder
 from bayesbandit.experiment.journal import Entry
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.posterior import Posterior
-from bayesbandit.models.reward_model import RewardModel
 
 ADD_ARM, RETIRE_ARM, FEATURES = "add_arm", "retire_arm", "features"
 
@@ -34,7 +33,7 @@ class Layout:
 
     @classmethod
     def of(cls, bandit: Bandit) -> Self:
-        return cls(bandit._arms, bandit._encoder)
+        return cls(bandit.state.arms, bandit.state.encoder)
 
     def after(self, kind: str, content: dict[str, Any]) -> Self:
         if kind == FEATURES:
@@ -54,7 +53,7 @@ class Layout:
         if index is not None and index not in arms.retired and features is None:
             return None
         encoder = arms.adding(name, features).encoder
-        values = None if features is None else values_of(as_context(features), names_in(encoder))
+        values = None if features is None else values_of(as_context(features), encoder.names)
         return ADD_ARM, {"arm": name, "features": values}
 
     def retiring(self, name: Any) -> Change | None:
@@ -85,19 +84,9 @@ class Layout:
             except ValueError as error:
                 raise ValueError(f"the default for a timeout does not do: {error}") from None
 
-    def may_lack_features(self, model: Any) -> bool:
-        """A built-in regression can do with the arms' features alone."""
-        is_shared = self.arms.features is not None and isinstance(model, RewardModel)
-        return is_shared and not self.encoder.width
-
-    def open_among(self, among: Any, earlier: Self) -> list[Any]:
-        """The arms of `among` that are not retired, and that an `earlier` layout has."""
-        mask, names = self.arms.available(among), earlier.arms.names
-        return list(names if mask is None else compress(names, mask))
-
 
 def read_change(entry: Entry) -> Change:
-    return entry.kind, {key: _tuples(value) for key, value in json.loads(entry.content).items()}
+    return entry.kind, {key: with_tuples(value) for key, value in json.loads(entry.content).items()}
 
 
 def apply_change(bandit: Bandit, kind: str, content: dict[str, Any]) -> None:
@@ -106,13 +95,7 @@ def apply_change(bandit: Bandit, kind: str, content: dict[str, Any]) -> None:
     elif kind == RETIRE_ARM:
         bandit.retire_arm(content["arm"])
     else:
-        encoder = Layout.of(bandit).after(kind, content).encoder
-        bandit._adopt(bandit._arms, bandit._learner_for(encoder))
-        bandit._encoder = encoder
-
-
-def names_in(encoder: Encoder) -> list[Any]:
-    return list(encoder._places)
+        bandit.state.use_encoder(Layout.of(bandit).after(kind, content).encoder)
 
 
 def values_of(context: Any, names: list[Any]) -> list[Any]:

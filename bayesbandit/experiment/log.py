@@ -1,6 +1,5 @@
 """An experiment's decisions as a table. Reading it takes no model, and writes nothing."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesbandit.bandit.history_table import feature_column, moments
-from bayesbandit.bandit.saving import _tuples
+from bayesbandit.bandit.descriptions import with_tuples
+from bayesbandit.bandit.tables import arm_index, feature_column, moments
 from bayesbandit.experiment.database import Database
-from bayesbandit.experiment.journal import Journal, to_json
+from bayesbandit.experiment.journal import Journal, from_json, to_json
 from bayesbandit.experiment.layout import ADD_ARM, FEATURES, read_change
 from bayesbandit.experiment.threads import gate
 
@@ -48,7 +47,7 @@ def log_of(journal: Journal) -> pd.DataFrame:
     table = {
         "id": ids,
         "time": moments(times.astype(float)),
-        "arm": pd.Index(arm_names, tupleize_cols=False).take(arms.astype(np.int64)),
+        "arm": arm_index(arm_names).take(arms.astype(np.int64)),
         "propensity": propensities.astype(float),
         "reward": rewards,
         "reward_status": statuses[np.select(conditions, [0, 1, 2], 3)],
@@ -65,7 +64,7 @@ def log_of(journal: Journal) -> pd.DataFrame:
 
 def _names(journal: Journal) -> tuple[list[Any], list[Any]]:
     """Of the arms and of the features."""
-    arms, features = list(_tuples(journal.settings["arms"])), _tuples(journal.settings["features"])
+    arms, features = (list(with_tuples(journal.settings[key])) for key in ("arms", "features"))
     changes = journal.database.run(lambda session: journal.changes_after(session, 0))
     for kind, content in map(read_change, changes):
         if kind == ADD_ARM:
@@ -80,5 +79,5 @@ def _spread(texts: np.ndarray, names: Sequence[Any]) -> list[Any]:
     if not names:
         return []
     empty = to_json([None] * len(names))
-    rows = json.loads(f"[{','.join(text or empty for text in texts)}]")
+    rows = from_json(text or empty for text in texts)
     return [column.array for _, column in pd.DataFrame(rows, columns=range(len(names))).items()]

@@ -7,14 +7,13 @@ its decision is that old, and which decisions count never depends on their rewar
 
 import json
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.experiment.database import Session
 from bayesbandit.experiment.errors import ConflictingReward, LateReward, UnknownDecision
 from bayesbandit.experiment.journal import OUTCOMES, Journal, Record, to_json
+from bayesbandit.experiment.teaching import content_of
 from bayesbandit.inference.values import listed, numbers, shown
 
 _SETTLED_AT_ONCE = 10_000
@@ -87,7 +86,7 @@ def news_in(
 def store(journal: Journal, records: Sequence[Record]) -> bool:
     """Write answered records, and enter those that wait for no timeout as rows. Writes nothing,
     and returns False, if another process has answered one of them since it was looked up."""
-    content = _content([record for record in records if record.due is None])
+    content = content_of([record for record in records if record.due is None])
 
     def work(session: Session) -> None:
         if not journal.answer(session, records):
@@ -109,59 +108,13 @@ def settle(journal: Journal) -> bool:
         due = journal.overdue(session, journal.database.now(), _SETTLED_AT_ONCE)
         if settled := [Record(*r[:5], *_outcome(journal, r), r.reported) for r in due]:
             journal.close(session, settled)
-            journal.append(session, OUTCOMES, _content(settled))
+            journal.append(session, OUTCOMES, content_of(settled))
         return len(due) == _SETTLED_AT_ONCE
 
     return journal.locked(work, flush=False)
-
-
-def learn(bandit: Bandit, contents: Sequence[str], columns: Sequence[str]) -> int:
-    """Teach `bandit` the rows of these entries, and return how many there were."""
-    rows = json.loads(f"[{','.join(contents)}]")
-    _learn(bandit, rows, columns)
-    return len(rows)
-
-
-def teach(bandit: Bandit, records: Sequence[Record], columns: Sequence[str]) -> None:
-    """All of the answered `records` or, with a ValueError, none."""
-    _observe(bandit, json.loads(f"[{_content(records)}]"), columns)
-
-
-def _learn(bandit: Bandit, rows: list[Any], columns: Sequence[str]) -> None:
-    try:
-        _observe(bandit, rows, columns)
-    except ValueError as error:
-        # Each row passed by itself when it was reported. One that the model cannot take along
-        # with the others must not stop every worker for good.
-        if len(rows) == 1:
-            warnings.warn(f"a reward stays in the log but is not learnt: {error}", stacklevel=1)
-            return
-        _learn(bandit, rows[: len(rows) // 2], columns)
-        _learn(bandit, rows[len(rows) // 2 :], columns)
-
-
-def _observe(bandit: Bandit, rows: list[Any], columns: Sequence[str]) -> None:
-    names, (arms, times, rewards, values, features) = bandit._arms.names, zip(*rows, strict=True)
-    keywords = dict(zip(columns, zip(*values, strict=True), strict=True)) if columns else {}
-    if not bandit._learner.clock.in_steps:
-        keywords.setdefault("time", times)
-    if len(rows) == 1:
-        single = {name: column[0] for name, column in keywords.items()}
-        bandit.update(names[arms[0]], rewards[0], features=features[0], **single)
-    else:
-        table = None if features[0] is None else features
-        bandit.observe([names[arm] for arm in arms], rewards, table, **keywords)
 
 
 def _outcome(journal: Journal, record: Record) -> Outcome:
     if record.reward is None:
         return Outcome(*journal.settings["default"])
     return Outcome(record.reward, record.columns)
-
-
-def _content(records: Sequence[Record]) -> str:
-    """An entry's rows: JSON lists with commas between, put together from parts that are JSON."""
-    return ",".join(
-        f"[{r.arm},{r.time!r},{r.reward!r},{r.columns or 'null'},{r.features or 'null'}]"
-        for r in records
-    )

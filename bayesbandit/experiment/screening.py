@@ -3,17 +3,17 @@
 Nothing is learnt here: a bandit learns only from the journal, and so is never ahead of it.
 """
 
-import json
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bayesbandit.experiment import outcomes
-from bayesbandit.experiment.journal import Record
+from bayesbandit.experiment import teaching
+from bayesbandit.experiment.journal import Record, from_json
 from bayesbandit.experiment.layout import Layout
 from bayesbandit.experiment.replica import Replica
+from bayesbandit.inference.closed_forms.base import ExactPosterior
 from bayesbandit.inference.rows import Rows
 
 _PARTICLES = 8
@@ -38,25 +38,23 @@ class Screen:
         with self._lock:
             if layout is not self._layout:
                 self._scratch, self._layout = layout.prior(replica.model), layout
-            if getattr(self._scratch, "exact", False):
+            if isinstance(self._scratch, ExactPosterior):
                 self._scratch.update(rows)
                 return
             if _is_possible(self._scratch, rows).all():
                 return
         # The posterior may have moved to where such rows are possible, so ask a copy of it.
-        outcomes.teach(replica.copy(), records, self._columns)
+        teaching.teach(replica.copy(), records, self._columns)
 
     def _rows(self, records: Sequence[Record], layout: Layout) -> Rows:
         columns: dict[str, Any] = {"reward": [record.reward for record in records]}
         if self._columns:
-            values = np.array(_parsed([record.columns for record in records]))
+            values = np.array(from_json(record.columns for record in records))
             columns.update(zip(self._columns, values.T.copy(), strict=True))
         if self._replica.contextual:
-            contexts = _parsed([record.features for record in records])
+            contexts = from_json(record.features for record in records)
             columns["features"] = layout.encoder.encode_many(contexts)[0]
-        arrays = {name: np.asarray(column, np.float64) for name, column in columns.items()}
-        arms, ones = np.array([record.arm for record in records]), np.ones(len(records))
-        return Rows(arms, arrays, ones, ones)
+        return Rows.of([record.arm for record in records], **columns)
 
 
 def _is_possible(prior: Any, rows: Rows) -> Any:
@@ -67,7 +65,3 @@ def _is_possible(prior: Any, rows: Rows) -> Any:
     prior.program.arguments.check_dtypes(lines)
     fits = prior.program.log_likelihood(position[:, :_PARTICLES].copy(), lines)
     return (fits > _ABSURD).any(axis=1) & (fits < np.inf).all(axis=1)
-
-
-def _parsed(texts: Sequence[Any]) -> list[Any]:
-    return json.loads(f"[{','.join(texts)}]")

@@ -10,20 +10,21 @@ import numpy as np
 
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.policies.policy import Policy
-from bayesbandit.policies.selection import as_scores, best, inclusion, top
-from bayesbandit.policies.situation import Situation
+from bayesbandit.policies.selection import as_scores, best, best_of_one, inclusion, top
+from bayesbandit.policies.situation import MOST_VALUES, Situation
 
 Choices = tuple[Ints, Floats | None]
 """Arms, and their propensities if those were asked for."""
 
 SCENARIOS = 1024
-"""Samples of a random policy's scores behind each propensity."""
-_BLOCK = 2**22
+"""Samples of a random policy's scores behind a propensity that has no formula."""
 _CERTAIN = np.ones(1)
 
 
 def chances(policy: Policy, situation: Situation, count: int, k: int = 1) -> Floats:
-    """Each arm's chance of being among `k` chosen, from at most `count` samples."""
+    """Each arm's chance of being among `k` chosen: exact, or from at most `count` samples."""
+    if k == 1 and (exact := policy.exact_chances(situation)) is not None:
+        return exact
     return inclusion(*_scenarios(policy, situation, count), k, situation.available)
 
 
@@ -42,22 +43,21 @@ def choose_batch(policy: Policy, situation: Situation, count: int, propensities:
     contexts = features if features is not None and features.ndim == 2 else None
     if policy.deterministic and count > 1:
         return _spread(policy, situation, count, contexts, propensities)
-    if propensities and contexts is None:
-        odds = chances(policy, situation, max(SCENARIOS, 4 * count))
-        arms = _pick(odds, count, rng)
-        return arms, odds[arms]
-    if propensities and contexts is not None:
-        singles = [choose_batch(policy, replace(situation, features=x), 1, True) for x in contexts]
-        pairs = np.array(singles)[..., 0]
-        return pairs[:, 0].astype(np.int64), pairs[:, 1]
-    arms, step = np.empty(count, np.int64), max(1, _BLOCK // situation.n_arms)
-    for start in range(0, count, step):
-        block = slice(start, start + step)
-        runs = situation.repeated(
-            len(arms[block]), features if contexts is None else contexts[block]
-        )
-        arms[block] = best(_scores(policy, runs), rng, situation.available)
-    return arms, None
+    if not propensities:
+        parts = situation.repeated(count, features).in_parts()
+        return np.hstack([best(_scores(policy, p), rng, situation.available) for p in parts]), None
+    if contexts is None:
+        return _draw_from_chances(policy, situation, count)
+    singles = [_draw_from_chances(policy, replace(situation, features=x), 1) for x in contexts]
+    arms, odds = map(np.concatenate, zip(*singles, strict=True))
+    return arms, odds
+
+
+def _draw_from_chances(policy: Policy, situation: Situation, count: int) -> tuple[Ints, Floats]:
+    # A batch takes more samples than decisions, or their error would show in its shares.
+    odds = chances(policy, situation, max(SCENARIOS, 4 * count))
+    arms = _pick(odds, count, situation.rng)
+    return arms, odds[arms]
 
 
 def _spread(
@@ -70,11 +70,12 @@ def _spread(
             situation = replace(situation, features=contexts[index])
         if contexts is not None or index == 0:
             scores_after = policy.batch(situation)
-        scores = as_scores(scores_after(pending), situation.counts.shape)
-        arms[index] = arm = best(scores, situation.rng, situation.available)[0]
-        pending[arm] += 1.0
+        scores = scores_after(pending)
+        arms[index] = arm = best_of_one(scores, situation)
         if propensities:
+            scores = as_scores(scores, situation.counts.shape)
             odds[index] = inclusion(scores, _CERTAIN, 1, situation.available)[arm]
+        pending[arm] += 1.0
     return arms, odds if propensities else None
 
 
@@ -89,6 +90,6 @@ def _scores(policy: Policy, situation: Situation) -> Floats:
 
 
 def _scenarios(policy: Policy, situation: Situation, count: int) -> tuple[Floats, Floats]:
-    count = min(count, max(SCENARIOS, _BLOCK // situation.n_arms))
+    count = min(count, max(SCENARIOS, MOST_VALUES // situation.n_arms))
     scores, weights = policy.scenarios(situation, count)
     return as_scores(scores, (len(weights), situation.n_arms)), weights

@@ -14,7 +14,7 @@ import numpy as np
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pooled import check_settings
 from bayesbandit.policies.policy import Policy
-from bayesbandit.policies.selection import best, sole_best
+from bayesbandit.policies.selection import best_of_one
 from bayesbandit.policies.situation import Situation
 
 
@@ -47,9 +47,7 @@ class EpsilonGreedy(Policy):
         if rng.bit_generator.random_raw() & 0xFFFFFFFF < epsilon * 2.0**32:
             arms = range(situation.n_arms) if available is None else np.flatnonzero(available)
             return arms[int(rng.random() * len(arms))]
-        means = situation.posterior.mean_values(situation.features)
-        arm = sole_best(means, len(means), available)
-        return arm if arm >= 0 else best(means[None], rng, available)[0]
+        return best_of_one(situation.posterior.mean_values(situation.features), situation)
 
     def scenarios(self, situation: Situation, count: int) -> tuple[Floats, Floats]:
         epsilon, means = self._epsilon_at(situation.step), situation.means()

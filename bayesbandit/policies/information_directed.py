@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.policies.contests import contests, in_parts, promoted
+from bayesbandit.policies.contests import contests, promoted
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.situation import Situation
 
@@ -36,7 +36,7 @@ class InformationDirected(Policy):
         features, shared = situation.features, situation.posterior.n_arms == situation.n_arms
         if shared and (features is None or features.ndim == 1):  # one mixture serves the batch
             return self._scores(replace(situation, counts=situation.counts[:1]), situation.runs)
-        return in_parts(lambda part: self._scores(part, part.runs), situation, self.draws)
+        return np.vstack([self._scores(p, p.runs) for p in situation.in_parts(self.draws)])
 
     def _scores(self, situation: Situation, runs: int) -> Floats:
         means, pairs, chances = self._mixtures(situation)

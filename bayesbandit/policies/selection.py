@@ -7,6 +7,7 @@ import numpy as np
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Bools, Floats, Ints
+from bayesbandit.policies.situation import Situation
 
 _NAN = "the policy gave an arm the score NaN"
 
@@ -27,6 +28,14 @@ def best(scores: Floats, rng: np.random.Generator, available: Bools | None = Non
     if not _best(scores, available, rng.random(), arms):
         raise ValueError(_NAN)
     return arms
+
+
+def best_of_one(scores: Any, situation: Situation) -> int:
+    """`best` for what a policy returned for a single run. Without a tie it is one call."""
+    counts, available = situation.counts, situation.available
+    if type(scores) is np.ndarray and (arm := _sole_best(scores, counts.size, available)) >= 0:
+        return arm
+    return best(as_scores(scores, counts.shape), situation.rng, available)[0]
 
 
 def top(scores: Floats, k: int, rng: np.random.Generator, available: Bools | None = None) -> Ints:
@@ -74,7 +83,7 @@ def _leaders(scores: Floats, available: Bools | None) -> tuple[int, int]:
 
 
 @kernel
-def sole_best(scores: Floats, n_arms: int, available: Bools | None) -> int:
+def _sole_best(scores: Floats, n_arms: int, available: Bools | None) -> int:
     """The best arm of one run, or -1 where it takes `as_scores` and `best` to settle it."""
     if scores.size != n_arms:
         return -1

@@ -1,13 +1,17 @@
 """What a policy sees when it scores the arms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from bayesbandit.inference.closed_forms.base import ClosedForm, ExactPosterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.arrays import Bools, Floats
+
+MOST_VALUES = 2**22
+"""Drawn or scored at once: 32 MB."""
 
 
 @dataclass(slots=True)
@@ -68,12 +72,10 @@ class Situation:
 
     def averages(self) -> Floats:
         """Each arm's average reward where that estimates its value, and `means` elsewhere."""
-        average_rewards = getattr(self.posterior, "average_rewards", None)
-        if average_rewards is None:
+        if not isinstance(self.posterior, ClosedForm):
             return self.means()
-        if len(self.counts) == 1:
-            return average_rewards()[None]
-        return self._per_run(lambda _: average_rewards())
+        averages = self.posterior.average_rewards()
+        return averages[None] if len(self.counts) == 1 else self._per_run(lambda _: averages)
 
     def quantiles(self, level: float) -> Floats:
         """A posterior quantile of each arm's value, [runs, arms]."""
@@ -83,6 +85,17 @@ class Situation:
         """This one run as many that share its posterior."""
         counts = np.broadcast_to(self.counts, (runs, self.n_arms))
         return replace(self, counts=counts, features=features)
+
+    def in_parts(self, draws: int = 1) -> Iterator[Self]:
+        """So few decisions of a batch at a time that this many `draws` for each fit in memory."""
+        size, features = max(1, MOST_VALUES // (draws * self.n_arms)), self.features
+        if self.runs <= size or self.posterior.n_arms != self.n_arms:
+            yield self
+            return
+        for start in range(0, self.runs, size):
+            runs = slice(start, start + size)
+            own = features if features is None or features.ndim == 1 else features[runs]
+            yield replace(self, counts=self.counts[runs], features=own)
 
     def _per_run(self, summarise: Callable[[Floats | None], Floats]) -> Floats:
         if self.features is not None and self.features.ndim == 2:
@@ -95,6 +108,6 @@ def read_values(
     posterior: Posterior, count: int, features: Floats | None, rng: np.random.Generator
 ) -> Floats:
     """Draws of the arms' values, [count, arms], that leave no trace in the posterior."""
-    if getattr(posterior, "exact", False):
+    if isinstance(posterior, ExactPosterior):
         return posterior.draw_values(count, features, rng)
     return posterior.sample(count, features, rng)["value"]

@@ -2,7 +2,8 @@
 
 A posterior draw names the leader. With some chance the leader is played, and otherwise the winner
 of the next draw that it loses. Once such draws are too rare to wait for, the challenger is the arm
-that trails by the fewest posterior sds, as in Shang et al. (2020). A decision costs 64 draws.
+that trails by the fewest posterior sds, as in Shang et al. (2020). A decision costs 4 to 64
+draws: the surer the leader, the more.
 """
 
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ from numbers import Real
 import numpy as np
 
 from bayesbandit.models.arrays import Bools, Floats, Ints
-from bayesbandit.policies.contests import contests, in_parts, promoted
+from bayesbandit.policies.contests import contests, promoted
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.situation import Situation
 
-_DRAWS = 64
+_FEWEST_DRAWS, _MOST_DRAWS = 4, 64
+_FEW_VALUES = 1024
+"""Drawing so many costs no more than asking for a further round."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,11 @@ class TopTwoThompson(Policy):
             )
 
     def scores(self, situation: Situation) -> Floats:
-        return in_parts(self._scores, situation, _DRAWS)
+        return np.vstack([self._scores(part) for part in situation.in_parts(_MOST_DRAWS)])
 
     def _scores(self, situation: Situation) -> Floats:
-        draws, winners = contests(situation, _DRAWS)
         challenged = situation.rng.random(situation.runs) >= self.leader
+        draws, winners = _until_beaten(situation, challenged)
         used, runs = challenged * (winners != winners[0]).argmax(axis=0), np.arange(situation.runs)
         scores = promoted(draws[used, runs], winners[used, runs])
         if (unbeaten := challenged & (used == 0)).any():
@@ -55,6 +58,16 @@ class TopTwoThompson(Policy):
         odds = leads / (1 - leads)
         as_challenger = odds.sum() - odds[winners[:, 0]]
         return scores, (self.leader + (1 - self.leader) * as_challenger) / count
+
+
+def _until_beaten(situation: Situation, challenged: Bools) -> tuple[Floats, Ints]:
+    """`contests`, in rounds, until the first winner of each `challenged` run has lost one."""
+    first = min(max(_FEW_VALUES // situation.counts.size, _FEWEST_DRAWS), _MOST_DRAWS)
+    draws, winners = contests(situation, first)
+    while (done := len(draws)) < _MOST_DRAWS and (winners == winners[0]).all(0)[challenged].any():
+        more = contests(situation, min(3 * done, _MOST_DRAWS - done))
+        draws, winners = np.concatenate([draws, more[0]]), np.concatenate([winners, more[1]])
+    return draws, winners
 
 
 def _nearest(draws: Floats, leaders: Ints, available: Bools | None) -> Floats:

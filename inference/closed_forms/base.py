@@ -1,4 +1,4 @@
-"""What the closed forms of independent arms share: a table of statistics, and its upkeep."""
+"""What the closed forms share, and the table of statistics of those that take no features."""
 
 import dataclasses
 import json
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbandit.inference.closed_forms.marginals import Marginals
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Bools, Floats
@@ -18,26 +19,55 @@ LARGEST = 1e100
 """Of a reward, a feature or a weight: a weighted sum of larger squares overflows."""
 
 
-class ClosedForm(Posterior):
+class ExactPosterior(Posterior):
+    """Its draws leave no trace in it, and it knows the distribution of each arm's value."""
+
+    exact = True
+    columns = ()
+    n_features: int | None = None
+    model: Any
+
+    @abstractmethod
+    def marginals(self, features: Floats | None, may_lag: bool = False) -> Marginals:
+        """If they `may_lag`, they are those of `draw_values`, which is behind on forgetting."""
+
+    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
+        return self.marginals(features).quantiles(level)
+
+    def _check_arms(self, rows: Rows) -> None:
+        """Kernels do not check their indices."""
+        if len(rows) and not 0 <= rows.arm.min() <= rows.arm.max() < self.n_arms:
+            raise ValueError(f"arms must be numbered from 0 to {self.n_arms - 1}")
+
+    def _signature(self) -> str:
+        """The model as text that is the same for 1, 1.0 and NumPy's 1."""
+        settings = {
+            name: None if value is None else np.asarray(value, np.float64).tolist()
+            for name, value in dataclasses.asdict(self.model).items()
+        }
+        return f"{type(self.model).__name__} {json.dumps(settings)}"
+
+    def _check_same_model(self, state: Mapping[str, NDArray[Any]]) -> None:
+        if str(state.get("model")) != (ours := self._signature()):
+            saved = str(state["model"])[:200] if "model" in state else "a Pyro program"
+            raise ValueError(f"it was saved under a different model: {saved}, not {ours}")
+
+
+class ClosedForm(ExactPosterior):
     """A posterior that is a function of weighted sufficient statistics.
 
     A regret study keeps `runs` bandits in one posterior, the arms of each side by side. Open
     units are pooled within a run only.
     """
 
-    exact = True
     independent = True
     contextual = False
-    columns = ()
-
-    n_features: int | None = None
 
     _FADING: tuple[bool, ...]
     """For each statistic, whether it is proportional to the rows' weights."""
 
     def __init__(self, model: RewardModel, n_arms: int, runs: int = 1) -> None:
-        self.model: Any = model
-        self.n_arms = n_arms
+        self.model, self.n_arms = model, n_arms
         self.optional_columns = {}
         self._statistics = np.zeros((n_arms, len(self._FADING)))
         self._pooled = np.zeros((runs, len(self._FADING)))
@@ -66,13 +96,13 @@ class ClosedForm(Posterior):
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {
-            "model": np.array(signature(self.model)),
+            "model": np.array(self._signature()),
             "statistics": self._statistics.copy(),
             "pooled": self._pooled.copy(),
         }
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        check_same_model(self.model, state)
+        self._check_same_model(state)
         self._statistics, self._pooled = state["statistics"].copy(), state["pooled"].copy()
         self.n_arms = len(self._statistics)
         self._statistics_changed()
@@ -81,7 +111,7 @@ class ClosedForm(Posterior):
         """A subclass drops here what it has derived from the table."""
 
     def _check_rows(self, rows: Rows, possible: Bools, rule: str) -> None:
-        check_arms(rows, self.n_arms)
+        self._check_arms(rows)
         if not possible.all():
             row = int(possible.argmin())
             where = f" in row {row}" if len(rows) > 1 else ""
@@ -89,24 +119,3 @@ class ClosedForm(Posterior):
                 f"the reward {rows.columns['reward'][row]:g}{where} is outside the support of "
                 f"{type(self.model).__name__}: {rule}"
             )
-
-
-def check_arms(rows: Rows, n_arms: int) -> None:
-    """Kernels do not check their indices."""
-    if len(rows) and not 0 <= rows.arm.min() <= rows.arm.max() < n_arms:
-        raise ValueError(f"arms must be numbered from 0 to {n_arms - 1}")
-
-
-def signature(model: RewardModel) -> str:
-    """The model as text that is the same for 1, 1.0 and NumPy's 1."""
-    settings = {
-        name: None if value is None else np.asarray(value, np.float64).tolist()
-        for name, value in dataclasses.asdict(model).items()
-    }
-    return f"{type(model).__name__} {json.dumps(settings)}"
-
-
-def check_same_model(model: RewardModel, state: Mapping[str, NDArray[Any]]) -> None:
-    if str(state.get("model")) != signature(model):
-        saved = str(state["model"])[:200] if "model" in state else "a Pyro program"
-        raise ValueError(f"it was saved under a different model: {saved}, not {signature(model)}")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.closed_forms.base import LARGEST, ClosedForm
 from bayesbandit.inference.closed_forms.many_betas import FEWEST, draw_betas
+from bayesbandit.inference.closed_forms.marginals import Betas
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
@@ -74,10 +75,8 @@ class BetaPosterior(ClosedForm):
         _means(self._statistics, 0.0, 0.0, averages)
         return averages
 
-    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
-        from scipy.special import betaincinv
-
-        return betaincinv(*self.parameters(), level)
+    def marginals(self, features: Floats | None, may_lag: bool = False) -> Betas:
+        return Betas(*self.parameters())
 
     def log_evidence(self) -> float:
         from scipy.special import betaln

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.closed_forms.base import LARGEST, ClosedForm
+from bayesbandit.inference.closed_forms.marginals import Gammas
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
@@ -35,7 +36,7 @@ class GammaPosterior(ClosedForm):
     def update(self, rows: Rows) -> None:
         reward = rows.columns["reward"]
         possible = (reward >= 0) & (reward < LARGEST) & (reward == np.floor(reward))
-        self._check_rows(rows, possible, "it must be a count: 0, 1, 2, ...")
+        self._check_rows(rows, possible, f"it must be a count: 0, 1, 2, ... below {LARGEST:g}")
         _add_rows(self._statistics, self._pooled, rows.arm, reward, rows.weight)
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
@@ -57,11 +58,9 @@ class GammaPosterior(ClosedForm):
     def average_rewards(self) -> Floats:
         return self._statistics[:, TOTAL] / np.maximum(self._statistics[:, COUNT], 1e-300)
 
-    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
-        from scipy.special import gammaincinv
-
+    def marginals(self, features: Floats | None, may_lag: bool = False) -> Gammas:
         shape, rate = self.parameters()
-        return gammaincinv(shape, level) / rate
+        return Gammas(shape, rate)
 
     def log_evidence(self) -> float:
         from scipy.special import gammaln

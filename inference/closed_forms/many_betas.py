@@ -17,7 +17,8 @@ from bayesbandit.models.arrays import Floats
 FEWEST = 128
 """For fewer, `variates.beta` is as fast."""
 _CHUNK = 512
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+_LANES = 16
+"""Proposals are made in multiples of this, so that none is left to scalar code."""
 
 
 @kernel
@@ -35,8 +36,8 @@ def draw_betas(alpha: Floats, beta: Floats, seed: float, values: Floats) -> bool
         while waiting < _CHUNK and started < len(values):
             a[waiting], b[waiting], places[waiting] = alpha[arm], beta[arm], started
             waiting, started, arm = waiting + 1, started + 1, arm + 1 if arm + 1 < len(alpha) else 0
-        _propose(a, b, state, proposed[: (waiting + 15) // 16 * 16])
-        state += _STEP * np.uint64(2 * _CHUNK)
+        _propose(a, b, state, proposed[: (waiting + _LANES - 1) // _LANES * _LANES])
+        state += variates.STEP * np.uint64(2 * _CHUNK)
         refused = np.uint64(0)
         for at in range(waiting):
             values[places[at]] = proposed[at]
@@ -51,7 +52,7 @@ def _propose(alpha: Floats, beta: Floats, state: variates.State, proposed: Float
     """-1 where the proposal is refused."""
     for at in range(len(proposed)):
         a, b = alpha[at], beta[at]
-        after, first = variates.uniform(state + _STEP * np.uint64(2 * at))
+        after, first = variates.uniform(state + variates.STEP * np.uint64(2 * at))
         second = variates.uniform(after)[1]
         width = math.sqrt((a + b - 2 + 1e-9) / (2 * a * b - a - b + 1e-9))
         logit = log(first / (1 - first))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.closed_forms.base import LARGEST, ClosedForm
+from bayesbandit.inference.closed_forms.marginals import Students
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats, Ints
@@ -56,7 +57,7 @@ class NormalPosterior(ClosedForm):
 
     def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
         values = np.empty((count, self.n_arms))
-        draw_students(self.parameters(), rng.random(), values)
+        _draw(self.parameters(), rng.random(), values)
         return values
 
     def mean_values(self, features: Floats | None) -> Floats:
@@ -65,8 +66,10 @@ class NormalPosterior(ClosedForm):
     def average_rewards(self) -> Floats:
         return self._statistics[:, AVERAGE].copy()
 
-    def value_quantiles(self, level: float, features: Floats | None) -> Floats:
-        return student_quantiles(self.parameters(), level)
+    def marginals(self, features: Floats | None, may_lag: bool = False) -> Students:
+        table = self.parameters()[..., None]
+        scale = table[NOISE] / np.sqrt(table[STRENGTH])
+        return Students(np.ones((self.n_arms, 1)), table[LOC], scale, table[DF])
 
     def sample(
         self, count: int, features: Floats | None, rng: np.random.Generator
@@ -85,27 +88,19 @@ class NormalPosterior(ClosedForm):
         count, average, squares = self._statistics.T
         narrowing = before[STRENGTH] / after[STRENGTH]
         if self.model.noise_sd is None:
-            fit = log_noise_integral(after[DF], after[NOISE])
-            fit -= log_noise_integral(before[DF], before[NOISE])
+            fit = _log_noise_integral(after[DF], after[NOISE])
+            fit -= _log_noise_integral(before[DF], before[NOISE])
         else:
             misfit = squares + count * narrowing * (average - before[LOC]) ** 2
             fit = -count * np.log(after[NOISE]) - 0.5 * misfit / after[NOISE] ** 2
         return float((fit + 0.5 * np.log(narrowing) - 0.5 * count * math.log(math.tau)).sum())
 
 
-def log_noise_integral(df: Any, noise: Any) -> Any:
+def _log_noise_integral(df: Any, noise: Any) -> Any:
     """The logarithm of the normaliser of a scaled inverse chi-squared density."""
     from scipy.special import gammaln
 
     return gammaln(df / 2) - df / 2 * np.log(df / 2 * noise**2)
-
-
-def student_quantiles(parameters: Floats, level: float) -> Floats:
-    from scipy.special import ndtri, stdtrit
-
-    loc, strength, df, noise = parameters
-    standard = ndtri(level) if df[0] == math.inf else stdtrit(df, level)
-    return loc + noise / np.sqrt(strength) * standard
 
 
 @kernel
@@ -156,7 +151,7 @@ def _parameters(table: Floats, pooled: Floats, settings: Floats, power: float, o
 
 
 @kernel
-def draw_students(parameters: Floats, seed: float, values: Floats) -> None:
+def _draw(parameters: Floats, seed: float, values: Floats) -> None:
     """Fill `values` [draws, arms] from `parameters` as `NormalPosterior.parameters` has them."""
     state = variates.stream(seed)
     for arm in range(values.shape[1]):

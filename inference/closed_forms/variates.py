@@ -14,6 +14,8 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats
 
 State = np.uint64
+STEP = np.uint64(0x9E3779B97F4A7C15)
+"""What each draw of bits adds to the state."""
 
 _LAYERS = 256
 _TAIL = 3.6541528853610088  # where the tail starts if 256 layers are to have equal areas
@@ -35,7 +37,7 @@ _HEIGHTS = np.exp(-0.5 * _EDGES**2)
 
 @kernel
 def _bits(state: State) -> tuple[State, np.uint64]:
-    state += np.uint64(0x9E3779B97F4A7C15)
+    state += STEP
     bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state, bits ^ (bits >> np.uint64(31))

@@ -20,7 +20,7 @@ def test_summary_against_the_beta_distribution():
     assert list(summary) == ["n", "mean", "sd", "lower", "upper", "p_best", "expected_loss"]
     assert summary["n"].to_dict() == {"a": 100, "b": 50}
     np.testing.assert_allclose(summary[["lower", "upper"]].T, law.interval(0.95))
-    np.testing.assert_allclose(summary[["mean", "sd"]].T, [law.mean(), law.std()], rtol=0.01)
+    np.testing.assert_allclose(summary[["mean", "sd"]].T, [law.mean(), law.std()])
     lead = np.diff(law.rvs((400_000, 2), random_state=0))
     assert summary.loc["b", "p_best"] == pytest.approx((lead > 0).mean(), abs=0.004)
     assert summary.loc["b", "expected_loss"] == pytest.approx((-lead).clip(0).mean(), rel=0.06)
@@ -145,6 +145,7 @@ def test_arms_come_and_go(policy):
         assert shares(decisions, bandit)[2] > 0.3
     assert bandit.active_arms == ["b", "c"]
     assert bandit.summary().loc["a", ["n", "p_best"]].tolist() == [100, 0]
+    assert bandit.summary()["expected_loss"].isna().tolist() == [True, False, False]
     assert bandit.probabilities()["a"] == 0
     bandit.add_arm("a")
     assert bandit.summary().loc["a", "p_best"] > 0.9
@@ -160,6 +161,24 @@ def test_a_list_of_decisions_will_do_for_arms_and_features():
     np.testing.assert_allclose(
         at_once.summary(context)["mean"], one_by_one.summary(context)["mean"]
     )
+
+
+def test_an_array_of_numbers_is_read_as_names():
+    bandit = bb.Bandit([2, 0, 1])
+    bandit.observe(np.array([2, 2, 1]), [1, 0, 1])
+    assert bandit.tries.tolist() == [2, 0, 1]
+    for arms in np.array([0, 3]), np.array([0, -1]), np.ma.masked_equal([0, 1], 1):
+        with pytest.raises(ValueError, match=r"unknown arm .* in row 1"):
+            bb.Bandit(3).observe(arms, [1, 1])
+
+
+def test_a_sure_leader_loses_nothing_and_vast_counts_still_work():
+    for scale in 1, 10**12:
+        bandit = bb.Bandit(2)
+        bandit.observe([0, 1], [200 * scale, 500 * scale], trials=1000 * scale)
+        summary = bandit.summary()
+        assert summary["p_best"].tolist() == pytest.approx([0, 1])
+        assert summary["expected_loss"].tolist() == [pytest.approx(0.3, abs=1e-3), 0]
 
 
 def test_one_arm_for_all_rows_may_be_a_tuple():

@@ -117,6 +117,37 @@ def test_inverse_propensities_are_unbiased(policy, k):
     assert (np.abs(inverses.mean(0) - 1) < 3.5 * stats.sem(inverses)).all()
 
 
+def test_thompsons_propensities_are_exact_even_for_rare_arms():
+    stated = {
+        d.arm: d.propensity for d in trained(bb.Thompson(), propensities=True).choose_many(9999)
+    }
+    np.testing.assert_allclose([stated[arm] for arm in range(4)], chance_of_best(), rtol=1e-4)
+    crowd = bb.Bandit(3000, propensities=True, seed=0)
+    assert crowd.choose().propensity == pytest.approx(1 / 3000)
+    assert crowd.choose(among=range(7)).propensity == pytest.approx(1 / 7)
+
+
+@pytest.mark.parametrize("arm_features", [None, [0.0, 1.0, 3.0]])
+def test_contextual_propensities_are_the_shares_of_plain_choices(arm_features):
+    rng, pair = np.random.default_rng(0), []
+    rewards, features = rng.normal(size=14), rng.normal(size=(14, 2))
+    for propensities in False, True:
+        options = {"arm_features": arm_features, "propensities": propensities}
+        pair.append(bb.Bandit(3, bb.models.Linear(), seed=0, half_life=500, **options))
+        pair[-1].observe([0] * 11 + [1] * 3, rewards, features)
+    expected = shares(pair[0].choose_many(40_000, [0.5, -1.0]), pair[0])
+    stated = {d.arm: d.propensity for d in pair[1].choose_many(10_000, [0.5, -1.0])}
+    np.testing.assert_allclose([stated.get(arm, 0) for arm in range(3)], expected, atol=0.01)
+
+
+def test_a_subclass_of_thompson_keeps_its_own_chances():
+    class Contrary(bb.Thompson):
+        def scores(self, situation):
+            return -situation.draw()
+
+    assert trained(Contrary()).probabilities()[3] > 0.7
+
+
 def test_a_batch_is_drawn_from_the_propensities_that_it_states():
     bandit = trained(bb.Thompson(), propensities=True)
     stated = {decision.arm: decision.propensity for decision in bandit.choose_many(20_000)}

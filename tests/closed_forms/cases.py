@@ -64,8 +64,9 @@ def scaled(model, rows):
     return model.scaled_to(reward)
 
 
-def assert_same(posterior, other, context):
-    np.testing.assert_allclose(posterior.mean_values(context), other.mean_values(context), 1e-7)
-    upper, other_upper = (each.value_quantiles(0.9, context) for each in (posterior, other))
-    np.testing.assert_allclose(upper, other_upper, rtol=1e-3 if context is not None else 1e-7)
-    np.testing.assert_allclose(posterior.log_evidence(), other.log_evidence(), 1e-7, 1e-7)
+def assert_same(posterior, other, context, tolerance=1e-7):
+    means = (each.mean_values(context) for each in (posterior, other))
+    np.testing.assert_allclose(*means, tolerance)
+    uppers = (each.value_quantiles(0.9, context) for each in (posterior, other))
+    np.testing.assert_allclose(*uppers, tolerance if context is None else max(tolerance, 1e-3))
+    np.testing.assert_allclose(posterior.log_evidence(), other.log_evidence(), tolerance, tolerance)

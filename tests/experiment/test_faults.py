@@ -12,7 +12,7 @@ from benchmarks.experiment_faults import read_receipts, server, storm, wait_for
 
 @pytest.fixture(autouse=True)
 def frequent_snapshots(monkeypatch):
-    monkeypatch.setattr("bayesbandit.experiment.replica.SNAPSHOT_ROWS", 20)
+    monkeypatch.setattr("bayesbandit.experiment.snapshots.FEWEST_ROWS", 20)
 
 
 def assert_balanced(books):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import bayesbandit as bb
-from bayesbandit.experiment import outcomes
+from bayesbandit.experiment import teaching
 
 
 def gaussian(reward):
@@ -75,14 +75,14 @@ def test_slow_learning_does_not_hold_up_decisions(sqlite, monkeypatch):
     other, finish, learn = (
         bb.Experiment(sqlite, "a", model=gaussian),
         threading.Event(),
-        outcomes.learn,
+        teaching.learn,
     )
     decisions = other.choose_many(90)
     other.report_many(decisions, [3.0 * (decision.arm == 1) for decision in decisions])
     other.retire_arm(2)
     held_up = []
     monkeypatch.setattr(
-        outcomes, "learn", lambda *a: held_up.append(not finish.wait(20)) or learn(*a)
+        teaching, "learn", lambda *a: held_up.append(not finish.wait(20)) or learn(*a)
     )
     assert {one.choose().arm for _ in range(40)} == {0, 1}
     finish.set()

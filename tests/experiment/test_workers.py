@@ -11,7 +11,7 @@ import pytest
 
 import bayesbandit as bb
 from bayesbandit.cli import main
-from bayesbandit.experiment import StorageError, outcomes
+from bayesbandit.experiment import StorageError, teaching
 
 
 def arms_of(decisions):
@@ -194,12 +194,12 @@ def test_a_later_schema_is_refused(tmp_path):
 
 
 def test_opening_replays_only_what_came_after_the_snapshot(join, monkeypatch):
-    monkeypatch.setattr("bayesbandit.experiment.journal._PART", 1000)
+    monkeypatch.setattr("bayesbandit.experiment.snapshots._PART", 1000)
     with join(bb.Bandit(2)) as experiment:
         experiment.report_many(experiment.choose_many(1200), 1)
         experiment.report_many(experiment.choose_many(7), 0)
-    replayed, learn = [], outcomes.learn
-    monkeypatch.setattr(outcomes, "learn", lambda *a: replayed.append(learn(*a)) or replayed[-1])
+    replayed, learn = [], teaching.learn
+    monkeypatch.setattr(teaching, "learn", lambda *a: replayed.append(learn(*a)) or replayed[-1])
     pd.testing.assert_frame_equal(join().summary(), experiment.summary())
     assert replayed == [7]
 
@@ -214,7 +214,7 @@ def test_a_damaged_snapshot_costs_only_time(tmp_path):
 
 
 def test_an_interrupt_while_learning_counts_nothing_twice(join, monkeypatch):
-    one, other, learn = join(bb.Bandit(2)), join(), outcomes.learn
+    one, other, learn = join(bb.Bandit(2)), join(), teaching.learn
     other.report_many(other.choose_many(5), 1)
 
     def interrupted(*arguments):
@@ -222,7 +222,7 @@ def test_an_interrupt_while_learning_counts_nothing_twice(join, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(outcomes, "learn", interrupted)
+        patch.setattr(teaching, "learn", interrupted)
         one.choose()
     other.add_arm("new")
     other.report_many(other.choose_many(2), 1)

@@ -6,7 +6,7 @@ from scipy import stats
 
 import bayesbandit as bb
 from bayesbandit.models import Linear
-from bayesbandit.policies import contests
+from bayesbandit.policies import situation
 
 POLICIES = [bb.BayesUCB(), bb.TopTwoThompson(), bb.InformationDirected()]
 WINS, TRIALS = np.array([6, 2, 20]), np.array([10, 6, 45])
@@ -104,7 +104,7 @@ def test_subsets_propensities_and_saving(policy, tmp_path):
 
 @pytest.mark.parametrize("policy", [bb.TopTwoThompson(1), *POLICIES[::2]], ids=repr)
 def test_contexts_of_a_large_batch_keep_their_order(policy, monkeypatch):
-    monkeypatch.setattr(contests, "_MOST_VALUES", 2000)
+    monkeypatch.setattr(situation, "MOST_VALUES", 2000)
     rng = np.random.default_rng(0)
     features, arms = rng.choice([-1.0, 1.0], (200, 1)), rng.integers(2, size=200)
     bandit = bb.Bandit(2, Linear(), policy, seed=0)

@@ -2,13 +2,16 @@
 
 Designs and rewards are kept relative to the first row, which keeps sums exact far from zero and
 changes no result. Standardising the features is then a matter of the prior's precision alone.
+
+The kernels of a single step take their arrays one by one, which is the quickest call.
 """
 
 import numpy as np
 
-from bayesbandit.inference.closed_forms import regression
 from bayesbandit.inference.closed_forms.base import LARGEST
 from bayesbandit.inference.closed_forms.normal import add_moment, fill_prior
+from bayesbandit.inference.closed_forms.regression import factors as factoring
+from bayesbandit.inference.closed_forms.regression import mixtures
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.design import centre_and_scale
@@ -20,6 +23,7 @@ _even_share = kernel(even_share)
 
 
 def standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
+    """The triangular matrix that turns coefficients relative to `origin` into standardised ones."""
     centre, scale = centre_and_scale(low, high)
     matrix = np.diag(np.concatenate([[1.0], scale]))
     matrix[0, 1:] = centre - origin
@@ -30,6 +34,7 @@ def standardiser(origin: Floats, low: Floats, high: Floats) -> Floats:
 def mixture(
     grams: Floats, fits: Floats, spreads: Floats, settings: Floats, pooled: Floats, frame: Floats
 ) -> tuple[Floats, float, float]:
+    """The components, the prior mean relative to the rewards' origin, and that origin."""
     count, average, squares, origin = pooled[0], pooled[1], pooled[2], frame[ORIGIN, -1]
     share = _even_share(
         grams[:, 0, 0], grams[:, 0, -1], grams[:, -1, -1], average - origin, squares / count
@@ -37,7 +42,7 @@ def mixture(
     mean, _, unit = fill_prior(
         settings[0], settings[1], settings[2], count, average, squares, share
     )
-    return regression.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
+    return mixtures.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
 
 
 @kernel
@@ -102,7 +107,8 @@ def add_row(
     """Returns what `widen` does."""
     widened = widen(frame, features, reward)
     row = _relative_row(frame, arm_features, arm, features, reward)
-    regression.add_row(grams, factors, fits, arm if len(grams) > 1 else 0, row, weight)
+    group = arm if len(grams) > 1 else 0
+    factoring.add_row(grams[group], factors[group], fits[group], row, weight)
     add_moment(pooled, reward, weight)
     return widened
 
@@ -130,5 +136,5 @@ def draw_own_values(
     parts, shift, origin = mixture(grams, fits, spreads, settings, pooled, frame)
     values = np.full((count, len(grams)), origin)
     designs = relative_designs(frame, contexts)
-    regression.draw_predictions(factors, parts, designs, shift, seed, values)
+    mixtures.draw_predictions(factors, parts, designs, shift, seed, values)
     return values

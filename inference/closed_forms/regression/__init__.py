@@ -1,0 +1,1 @@
+"""The numerics behind `LinearPosterior`. Start with `regressions.py`."""
