@@ -102,6 +102,7 @@ def normal_prior(
         # Rewards that are all equal show no scale but their size. Zeros look alike in any unit.
         unit = noise if noise > 0.0 else sd if sd > 0.0 else abs(average) if average else 1.0
         share = 1.0
+    unit = max(unit, 1e-100)  # its square must not underflow
     if math.isnan(noise):
         noise = unit * math.sqrt(share)
     if math.isnan(sd):

@@ -20,6 +20,7 @@ from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population
 from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.inference.smc.target import Density
 from bayesbandit.models.arrays import Floats
 
 _MAX_ARMS = 100_000
@@ -157,6 +158,10 @@ class ProgramPosterior(Posterior):
     def generations(self, arm: int, rng: np.random.Generator) -> Iterator[Population]:
         """Ever new populations for `arm`, all but independent of each other."""
         return self._ready(None).sampler.generations(self._streams()[arm * self.independent], rng)
+
+    def density(self, arm: int) -> Density:
+        """The unnormalised posterior that `generations` follows."""
+        return self.program.given(*self._streams()[arm * self.independent].current_table())
 
     def sample_positions(self, count: int, rng: np.random.Generator) -> list[Floats]:
         """Draws to report, [dim, count], for each arm; for a joint model, once for all."""

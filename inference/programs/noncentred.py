@@ -6,19 +6,22 @@ coordinates (Yu and Meng 2011), so it does not matter which the user wrote.
 """
 
 import functools
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import distributions
+from torch.nn.functional import softplus
 
 from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.programs import sites
 from bayesbandit.inference.programs.contract import Contract
 from bayesbandit.inference.programs.density import coordinates
 from bayesbandit.inference.programs.sites import Site
-from bayesbandit.inference.smc.target import Chart
+from bayesbandit.inference.smc.target import Chart, Density, Evaluation, evaluation
 from bayesbandit.inference.tape.derivatives import gradient
-from bayesbandit.inference.tape.graph import Graph
+from bayesbandit.inference.tape.graph import Graph, in_order
+from bayesbandit.inference.tape.machine import Tape
 from bayesbandit.inference.tape.recorder import Untraceable, record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
@@ -27,6 +30,32 @@ _LOCATION_SCALE = (
     *(distributions.Normal, distributions.LogNormal, distributions.StudentT),
     *(distributions.Cauchy, distributions.Laplace),
 )
+_SIZES = (distributions.HalfNormal, distributions.Exponential)
+
+
+@dataclass(frozen=True)
+class _Noncentred(Chart):
+    """The first two tapes give the log Jacobian above the mapped coordinates."""
+
+    forth: Tape
+    back: Tape
+    pull_back: Tape
+    """From coordinates above a gradient by the position, to the gradient by the coordinates."""
+    n_scales: int = 0
+
+    def enter(self, position: Floats) -> tuple[Floats, Floats]:
+        found = self.forth.run(position)
+        return found[1:], found[0]
+
+    def leave(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        found = self.back.run(coordinates)
+        return found[1:], found[0]
+
+    def evaluate(self, density: Density, coordinates: Floats, gradient: bool) -> Evaluation:
+        position, log_jacobian = self.leave(coordinates)
+        log_density, slope = density(position, gradient)
+        slope = self.pull_back.run(np.vstack([coordinates, slope])) if gradient else slope
+        return evaluation(np.vstack([log_density + log_jacobian, slope]))
 
 
 def noncentred_chart(contract: Contract, probes: Floats, line: Floats) -> Chart | None:
@@ -36,7 +65,7 @@ def noncentred_chart(contract: Contract, probes: Floats, line: Floats) -> Chart 
     inputs = [graph.position(index) for index in range(dim)]
     with isolated():
         first, second = (_map(contract, table, True, torch.tensor(x)) for x in probes.T)
-        if first["log_jacobian"] == second["log_jacobian"]:
+        if first["log_scale"] == second["log_scale"]:
             return None
         try:
             back, forth = (
@@ -52,14 +81,15 @@ def noncentred_chart(contract: Contract, probes: Floats, line: Floats) -> Chart 
     slopes = np.array([graph.position(dim + index) for index in range(dim)])
     pulled = gradient(back["mapped"] @ slopes + back["log_jacobian"].item(), inputs)
     outputs = [[m["log_jacobian"].item(), *m["mapped"]] for m in (forth, back)]
-    no_rows = {"rows": line[:0], "weights": np.empty(0)}
-    return Chart(*(functools.partial(make_tape(x).run, **no_rows) for x in [*outputs, pulled]))
+    n_scales = len(set(inputs).intersection(in_order([forth["log_scale"].item()])))
+    return _Noncentred(make_tape(outputs[0]), make_tape(outputs[1]), make_tape(pulled), n_scales)
 
 
 def _map(
     contract: Contract, line: torch.Tensor, to_position: bool, given: torch.Tensor
 ) -> dict[str, torch.Tensor]:
-    stretches, mapped, log_scales = coordinates(contract, given), {}, [torch.zeros(())]
+    stretches, mapped = coordinates(contract, given), {}
+    log_scales, bends = [torch.zeros(())], []
 
     def supply(site: Site) -> torch.Tensor | None:
         if site.name not in stretches:
@@ -73,8 +103,19 @@ def _map(
                 position = mapped[site.name] = inner.loc + inner.scale * stretch
             else:
                 mapped[site.name] = (stretch - inner.loc) / inner.scale
+        elif isinstance(inner, _SIZES):
+            # The log of such a site ends in a wall, which would cut the steps of all coordinates.
+            mean = inner.mean.expand(stretch.shape)
+            if to_position:
+                white = stretch
+                position = mapped[site.name] = (mean * softplus(white)).log()
+            else:
+                size = stretch.exp() / mean
+                white = mapped[site.name] = size + torch.log(-torch.expm1(-size))
+            bends.append((-softplus(-white) - softplus(white).log()).sum())
         return contract.latents[site.name].decode(site, position)[0]
 
     sites.run(contract.model, contract.arguments.keywords(line), supply)
     whole = torch.cat([mapped[name].flatten() for name in contract.latents])
-    return {"mapped": whole, "log_jacobian": torch.stack(log_scales).sum()}
+    log_scale = torch.stack(log_scales).sum()
+    return {"mapped": whole, "log_scale": log_scale, "log_jacobian": sum(bends, log_scale)}

@@ -27,12 +27,9 @@ class RewardProgram(Target):
             self.contract = contract = analyse(model, arguments)
         self.arguments = contract.arguments
         self.width = self.arguments.width
-        self.discrete = np.concatenate(
-            [
-                np.full(latent.shape.numel(), latent.count > 0)
-                for latent in contract.latents.values()
-            ]
-        )
+        sizes = [latent.shape.numel() for latent in contract.latents.values()]
+        self.discrete = np.repeat([latent.count > 0 for latent in contract.latents.values()], sizes)
+        self.scalars = tuple(np.flatnonzero((np.repeat(sizes, sizes) == 1) & ~self.discrete))
         self.has_factors = bool(contract.prior_factors)
         self._probes = np.random.default_rng(0).uniform(-1, 1, (len(self.discrete), 2))
         self._line, *_, whole, fractional = probe_lines(self.arguments)

@@ -5,15 +5,25 @@ ones scale to many dimensions, differences of particles (ter Braak 2006) need no
 shape, and redrawing one coordinate flips a finite variable.
 """
 
+import functools
+
 import numpy as np
 
-from bayesbandit.inference.smc import hamiltonian
 from bayesbandit.inference.smc.gaussian import Gaussian, fit_gaussian
+from bayesbandit.inference.smc.hamiltonian import Pace, glide
 from bayesbandit.inference.smc.mixture import fit_mixture
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn, subset
 from bayesbandit.inference.smc.target import Chart, Density, Evaluation, Target
 from bayesbandit.inference.weights import normalise
 from bayesbandit.models.arrays import Floats
+
+_FAIR, _GOOD = 0.4, 0.6
+"""Shares of accepted jumps, past which the other moves are cut short, and walks left out."""
+_REFIT = 3
+"""The rounds that one fitted Gaussian serves. If they were not enough, jumps are tried too."""
+_GUIDES_A_COORDINATE = 8
+"""Fewer cannot fit a mixture."""
+_STEPS_BESIDE_JUMPS, _MOST_FLIPS = 4, 32
 
 
 class Chains:
@@ -24,13 +34,12 @@ class Chains:
         self._gradient: Floats | None = None
         self._gaussian: Gaussian | None = None
 
-    @property
     def gradient(self) -> Floats:
         if self._gradient is None:
             self._gradient = self.density(self.position, True).gradient
         return self._gradient
 
-    def population(self) -> Population:
+    def _population(self) -> Population:
         if self.position is self.start.position:
             return self.start
         moved = drawn(self.position, self.log_density)
@@ -47,54 +56,58 @@ class Chains:
         chains._gradient = None if self._gradient is None else subset(self._gradient, which)
         return chains
 
-    def in_chart(self, chart: Chart) -> "Chains":
-        entered = chart.enter(self.position)
-        seen = self.population()._replace(
-            position=entered[1:], log_density=self.log_density + entered[0]
-        )
-        return Chains(self.target, chart.view(self.density), seen)
-
-    def take_over(self, charted: "Chains", chart: Chart) -> None:
-        """Continue from where the result of `in_chart` has gone."""
-        left = chart.leave(charted.position)
-        log_density = charted.log_density - left[0]
+    def run_round(
+        self, index: int, guide: "Chains", chart: Chart | None, pace: Pace, rng: np.random.Generator
+    ) -> None:
+        """The moves that suit this target, in the coordinates of `chart`."""
+        if chart is None:
+            return self._run_moves(index, guide, pace, rng)
+        charted = self._in_chart(chart)
+        charted._run_moves(index, guide._in_chart(chart), pace, rng)
+        position, log_jacobian = chart.leave(charted.position)
+        log_density = charted.log_density - log_jacobian
         moved = (charted.position != charted.start.position).any(0) & np.isfinite(log_density)
-        self._move(moved, left[1:], Evaluation(log_density, left[:0]))
+        return self._move(moved, position, Evaluation(log_density, position[:0]))
 
-    def fit(self) -> Gaussian:
+    def _in_chart(self, chart: Chart) -> "Chains":
+        coordinates, log_jacobian = chart.enter(self.position)
+        seen = self._population()._replace(
+            position=coordinates, log_density=self.log_density + log_jacobian
+        )
+        return Chains(self.target, functools.partial(chart.evaluate, self.density), seen)
+
+    def _fit(self) -> Gaussian:
         """To the continuous coordinates."""
-        position, gradient, log_density = self.position, self.gradient, self.log_density
+        position, gradient, log_density = self.position, self.gradient(), self.log_density
         # The gradient at a hopeless particle would swamp all the others.
         typical = log_density > log_density.max() - 30 - 10 * np.sqrt(len(position))
         if typical.sum() >= max(len(typical) // 4, 2) and not typical.all():
             position, gradient = subset(position, typical), subset(gradient, typical)
         return fit_gaussian(position[self._free], gradient[self._free])
 
-    def run_round(
-        self, index: int, guide: "Chains", step: float, rng: np.random.Generator
-    ) -> float:
-        """The moves that suit this target. The Hamiltonian `step` is returned, adapted."""
+    def _run_moves(self, index: int, guide: "Chains", pace: Pace, rng: np.random.Generator) -> None:
         dim, low = len(self.position), len(self.position) <= LOW_DIMENSION
         smooth = self.target.has_gradient and self._free.any()
-        acceptance = 0.0
-        if low or ((index >= 3 or not smooth) and 8 * dim <= len(guide.log_density)):
-            acceptance = self._jump(guide, rng)
+        is_stuck = index >= _REFIT or not smooth
+        can_jump = low or (is_stuck and _GUIDES_A_COORDINATE * dim <= len(guide.log_density))
+        jumped = self._jump(guide, rng) if can_jump else 0.0
         # Even beside good jumps: only the gradient can tell that all the particles lag behind.
-        if smooth:
-            if self._gaussian is None or index % 3 == 0:
-                self._gaussian = guide.fit()
-            pace = hamiltonian.Pace(step, 96 if acceptance < 0.4 else 4, varied=index >= 2)
-            step = hamiltonian.adapted(step, self._glide(self._gaussian, pace, rng))
-        if not smooth or (low and acceptance < 0.6):
-            for _ in range(max(dim // 2, 2) if acceptance < 0.4 else 1):
+        if smooth and (self._gaussian is None or index % _REFIT == 0):
+            self._gaussian = guide._fit()
+            pace.reach = self._gaussian.reach
+        if self._gaussian is not None and not pace.is_hopeless:
+            n_steps, angles = pace.angles(len(self.log_density), index >= 2, rng)
+            n_steps = n_steps if jumped < _FAIR else min(n_steps, _STEPS_BESIDE_JUMPS)
+            pace.adapt(self._glide(self._gaussian, (n_steps, angles), rng))
+        if not smooth or (low and jumped < _GOOD):
+            for _ in range(max(dim // 2, 2) if jumped < _FAIR else 1):
                 self._walk(guide, rng)
-        if acceptance < 0.4:
-            for coordinate in rng.permutation(np.flatnonzero(self.target.discrete))[:32]:
+        if jumped < _FAIR:
+            for coordinate in rng.permutation(np.flatnonzero(self.target.discrete))[:_MOST_FLIPS]:
                 self._flip(coordinate, rng)
-        return step
 
     def _jump(self, guide: "Chains", rng: np.random.Generator) -> float:
-        mixture = fit_mixture(guide.population())
+        mixture = fit_mixture(guide._population())
         if mixture is None:
             return 0.0
         proposal = mixture.draw(len(self.log_density), rng)
@@ -117,9 +130,11 @@ class Chains:
         correction = (proposal[coordinate] ** 2 - self.position[coordinate] ** 2) / 2
         self._accept(proposal, self.density(proposal, False), correction, rng)
 
-    def _glide(self, gaussian: Gaussian, pace: hamiltonian.Pace, rng: np.random.Generator) -> float:
+    def _glide(
+        self, gaussian: Gaussian, steps: tuple[int, Floats], rng: np.random.Generator
+    ) -> float:
         free = slice(None) if self._free.all() else self._free
-        proposal, end = self.position.copy(), Evaluation(self.log_density, self.gradient)
+        proposal, end = self.position.copy(), Evaluation(self.log_density, self.gradient())
 
         def gradient_at(part: Floats) -> Floats:
             nonlocal end
@@ -127,8 +142,8 @@ class Chains:
             end = self.density(proposal, True)
             return end.gradient[free]
 
-        start = self.position[free], self.gradient[free]
-        energy_loss = hamiltonian.glide(gradient_at, *start, gaussian, pace, rng)
+        start = self.position[free], self.gradient()[free]
+        energy_loss = glide(gradient_at, *start, gaussian, steps, rng)
         return self._accept(proposal, end, energy_loss, rng)
 
     def _accept(

@@ -6,7 +6,7 @@ Where the posterior is nearly Gaussian, one gradient thus gives a nearly indepen
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,15 +14,45 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.smc.gaussian import Gaussian
 from bayesbandit.models.arrays import Floats
 
-_ACCEPTANCE = 0.8
+_ACCEPTANCE = (0.03, 0.3), (0.5, 0.8)
+"""Steps, and the acceptance wanted at them. Short steps mean walls, where shorter gain little."""
+_HOPELESS = 4
+"""Coordinates sit out while crossing the particles takes this many times the steps of others."""
 _QUARTER_TURN = math.pi / 2
+"""The angle that takes a particle of a Gaussian to an independent one."""
+_MOST_STEPS, _MOST_TURNS, _LEAST_STEP = 96, 6.0, 1e-4
 
 
-class Pace(NamedTuple):
+@dataclass
+class Pace:
+    """How trajectories are cut into steps, in one set of coordinates. It adapts as they run."""
+
     step: float
-    max_steps: int
-    varied: bool
-    """Whether some particles take much smaller steps, as those in a funnel's neck need to."""
+    reach: float = 1.0
+    """The particles' spread, in sds of the last Gaussian that was fitted to them."""
+    rival: "Pace | None" = None
+    """That of other coordinates, with which these take turns."""
+
+    @property
+    def is_hopeless(self) -> bool:
+        rival = self.rival or self
+        return _HOPELESS * self.step / self.reach < rival.step / rival.reach
+
+    def angles(self, count: int, varied: bool, rng: np.random.Generator) -> tuple[int, Floats]:
+        """The number of steps, and the angle of each particle's. If `varied`, some are much
+        smaller, as those in a funnel's neck need to be."""
+        duration = _QUARTER_TURN * min(self.reach, _MOST_TURNS)
+        n_steps = min(max(round(duration / self.step), 1), _MOST_STEPS)
+        usual = min(duration / n_steps, 1.3 * self.step, _QUARTER_TURN)
+        angles = usual * rng.uniform(0.8, 1.1, count)  # equal ones could resonate
+        if varied:
+            angles *= np.where(rng.random(count) < 0.25, 10 ** rng.uniform(-2, 0, count), 1.0)
+        return n_steps, angles
+
+    def adapt(self, acceptance: float) -> None:
+        wanted = np.interp(self.step, *_ACCEPTANCE)
+        step = self.step * math.exp(1.5 * (acceptance - wanted))
+        self.step = min(max(step, _LEAST_STEP), _QUARTER_TURN)
 
 
 def glide(
@@ -30,19 +60,11 @@ def glide(
     position: Floats,
     gradient: Floats,
     gaussian: Gaussian,
-    pace: Pace,
+    steps: tuple[int, Floats],
     rng: np.random.Generator,
 ) -> Floats:
     """Follow a trajectory to the last call of `gradient_at`; the loss of kinetic energy."""
-    step, max_steps, varied = pace
-    duration = _QUARTER_TURN * min(gaussian.reach, 6.0)
-    n_steps = min(max(round(duration / step), 1), max_steps)
-    count = position.shape[1]
-    angle: Floats = rng.uniform(0.8, 1.1, (count,)) * min(
-        duration / n_steps, 1.3 * step, _QUARTER_TURN
-    )
-    if varied:
-        angle *= np.where(rng.random(count) < 0.25, 10 ** rng.uniform(-2, 0, count), 1.0)
+    n_steps, angle = steps
     cosine, sine = np.cos(angle), np.sin(angle)
 
     white = rng.standard_normal(position.shape)
@@ -55,11 +77,6 @@ def glide(
     velocity += angle / 2 * (gaussian.covariance_times(gradient) + position - gaussian.mean)
     final = gaussian.whiten(velocity)
     return (np.einsum("dn,dn->n", white, white) - np.einsum("dn,dn->n", final, final)) / 2
-
-
-def adapted(step: float, acceptance: float) -> float:
-    change = math.exp(1.5 * (acceptance - _ACCEPTANCE))
-    return min(max(step * change, 1e-4), _QUARTER_TURN)
 
 
 @kernel(fastmath={"contract"})

@@ -1,15 +1,18 @@
 """Weighted particles for a density."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesbandit.inference.smc.target import Target
+from bayesbandit.inference.tape.machine import LANES
 from bayesbandit.inference.weights import normalise
 from bayesbandit.models.arrays import Floats
 
 LOW_DIMENSION = 8
 """Up to here a fitted mixture is a good proposal; beyond it, moves need gradients."""
+_FEW, _MANY = 256, 1024
 
 
 class Population(NamedTuple):
@@ -56,10 +59,14 @@ def drawn(position: Floats, log_density: Floats) -> Population:
 def default_size(target: Target) -> int:
     """Enough for a decision. Reads draw further generations, and so do not rest on this."""
     if target.costly:
-        return 256
+        return _FEW
     if target.dim <= LOW_DIMENSION or not target.has_gradient:
-        return 1024
-    return 256 if target.dim <= 64 or target.dim > 256 else 64 * -(-4 * target.dim // 64)
+        return _MANY
+    # Moves can fit a full covariance to four particles a coordinate. That does not pay in very
+    # many dimensions, nor where many have a scale of their own, so that no Gaussian fits.
+    if target.dim > _FEW or (target.chart and target.chart.n_scales > _FEW // 4):
+        return _FEW
+    return max(_FEW, LANES * math.ceil(4 * target.dim / LANES))
 
 
 def subset(position: Floats, which: np.ndarray) -> Floats:

@@ -29,25 +29,23 @@ def evaluation(stacked: Floats) -> Evaluation:
     return Evaluation(stacked[0], stacked[1:])
 
 
-class Chart(NamedTuple):
-    """Other coordinates for positions. The maps give, above their result, the log Jacobian of the
-    way back."""
+class Chart(ABC):
+    """Other coordinates for positions. Both maps also give the log Jacobian of leaving."""
 
-    enter: Callable[[Floats], Floats]
-    leave: Callable[[Floats], Floats]
-    pull_back: Callable[[Floats], Floats]
-    """From coordinates above a gradient by the position, to the gradient by the coordinates."""
+    @property
+    @abstractmethod
+    def n_scales(self) -> int:
+        """How many coordinates set the scale of others."""
 
-    def view(self, density: Density) -> Density:
+    @abstractmethod
+    def enter(self, position: Floats) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def leave(self, coordinates: Floats) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def evaluate(self, density: Density, coordinates: Floats, gradient: bool) -> Evaluation:
         """`density` in these coordinates."""
-
-        def seen(coordinates: Floats, gradient: bool) -> Evaluation:
-            left = self.leave(coordinates)
-            log_density, slope = density(left[1:], gradient)
-            slope = self.pull_back(np.vstack([coordinates, slope])) if gradient else slope
-            return evaluation(np.vstack([log_density + left[0], slope]))
-
-        return seen
 
 
 class Target(ABC):
@@ -60,6 +58,8 @@ class Target(ABC):
     """Whether the prior differs from the source, the part of it that can be drawn from."""
     chart: Chart | None = None
     """Coordinates in which moves may do better."""
+    scalars: tuple[int, ...] = ()
+    """The coordinates that are a continuous parameter each, as a scale for the others would be."""
 
     @property
     def dim(self) -> int:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from bayesbandit.inference.progress import progress_bar
-from bayesbandit.inference.smc.mixture import fit_mixture
+from bayesbandit.inference.smc import importance
 from bayesbandit.inference.smc.moves import rejuvenate
-from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
+from bayesbandit.inference.smc.population import LOW_DIMENSION, Population
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.smc.target import Density, Evaluation, Given, Target
 from bayesbandit.inference.weights import effective_size
@@ -41,6 +41,12 @@ def temper(
             step = _longest_step(population, at_end)
             if step == 1:
                 return renew(target, population.reweighted(at_end), end, rng), True
+            if not strides and (
+                fresh := importance.from_funnel(
+                    target, population, population.reweighted(at_end), end, rng
+                )
+            ):
+                return fresh, True
             # A posterior that narrows takes ever longer strides; one that travels does not.
             strides.append(step * (1 - progress))
             if step * budget < 1 and len(strides) > window and strides[-1] < 1.2 * strides[-window]:
@@ -59,33 +65,11 @@ def renew(
     target: Target, population: Population, density: Density, rng: np.random.Generator
 ) -> Population:
     """New particles for the same density."""
-    if target.dim <= LOW_DIMENSION and (fresh := _importance_sample(population, density, rng)):
-        return fresh
-    return rejuvenate(target, population, density, _ROUNDS_AT_THE_END, rng)
-
-
-def _importance_sample(
-    population: Population, density: Density, rng: np.random.Generator
-) -> Population | None:
-    """Independent particles for one evaluation each, if a fitted mixture is close enough.
-
-    The new weights cannot show mass that the mixture misses, so the old particles must agree.
-    The mixture's heavy tails put particles, of small weight, where rare draws decide a bandit.
-    """
-    mixture = fit_mixture(population)
-    if mixture is None:
-        return None
-    position = mixture.draw(population.size, rng)
-    fresh = drawn(position, mixture.log_density(position))
-    fresh = fresh.reweighted(density(position, False).log_density)
-    if effective_size(fresh.weights) < 0.5 * fresh.size:
-        return None
-    excess = (
-        population.log_density - fresh.log_normaliser - mixture.log_density(population.position)
+    fresh = (
+        importance.from_mixture(population, density, rng) if target.dim <= LOW_DIMENSION else None
     )
-    if not np.nansum(np.exp(population.log_weights + excess)) < 2.5:
-        return None
-    return fresh._replace(step=population.step, chart_step=population.chart_step)
+    fresh = fresh or importance.from_funnel(target, population, population, density, rng)
+    return fresh or rejuvenate(target, population, density, _ROUNDS_AT_THE_END, rng)
 
 
 def _longest_step(population: Population, at_end: Floats) -> float:

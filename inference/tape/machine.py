@@ -22,6 +22,7 @@ from bayesbandit.models.arrays import Floats
 LANES = 64
 BLOCK = 16
 """Long dot products are done for this many rows at once, so that operands stay in the cache."""
+_NO_ROWS, _NO_WEIGHTS = np.empty((0, 0)), np.empty(0)
 
 
 class Tape(NamedTuple):
@@ -30,7 +31,9 @@ class Tape(NamedTuple):
     registers, of scalars a row, of outputs, and of further outputs for each row."""
     constants: Floats
 
-    def run(self, position: Floats, rows: Floats, weights: Floats) -> Floats:
+    def run(
+        self, position: Floats, rows: Floats = _NO_ROWS, weights: Floats = _NO_WEIGHTS
+    ) -> Floats:
         """[outputs, particles], from `position` [dim, particles] and `rows` [rows, columns]."""
         return run(self.code, self.constants, position, rows, weights)
 
@@ -51,7 +54,7 @@ def evaluate(op: Op, *arguments: Floats | float) -> Floats:
     body = [*((Op.POSITION, k, 0, k, 0) for k in range(len(position))), (op, 3, 0, 1, 2)]
     header = [(2, 2, 2, 2, len(body) + 3), (4, 0, 1, 0, 0)]
     code = np.array([*header, *body, (Op.STORE, 3, 0, 0, 0)], np.int32)
-    return run(code, np.empty(0), position, np.empty((0, 0)), np.empty(0))[0]
+    return Tape(code, np.empty(0)).run(position)[0]
 
 
 @kernel

@@ -4,8 +4,9 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import pytest
+from scipy.special import softmax
 
-from tests.inference.oracles import assert_close, draws, fit
+from tests.inference.oracles import assert_close, draws, fit, weighted_moments
 from tests.inference.programs import regression
 
 
@@ -54,3 +55,39 @@ def unknown_noise(rng, rows, dim):
 def test_regression(case, dim, how):
     model, columns, expected = case(np.random.default_rng(0), 200, dim)
     assert_close(draws(fit(model, how, **columns), 2000), expected)
+
+
+def marginal_regression(features, rewards, weight_sd, noise_sd, log_prior):
+    """Moments of the logs of both sds over a grid of them, with the weights integrated out."""
+    values, vectors = np.linalg.eigh(features @ features.T)
+    variances = weight_sd[..., None] ** 2 * values.clip(0) + noise_sd[..., None] ** 2
+    fits = -0.5 * (np.log(2 * np.pi * variances) + (vectors.T @ rewards) ** 2 / variances).sum(-1)
+    weights = softmax(log_prior + fits)
+    return [weighted_moments(np.log(sd), weights) for sd in (weight_sd, noise_sd)]
+
+
+@pytest.mark.parametrize("rows", [6, 24, 36])
+@pytest.mark.parametrize("learns_spread", [False, True])
+def test_decisions_reach_the_neck_of_the_funnel_while_rows_are_few(rows, learns_spread):
+    def model(features, reward):
+        noise = pyro.sample("noise", dist.HalfNormal(5.0))
+        spread = pyro.sample("spread", dist.LogNormal(1.0, 1.0)) if learns_spread else 10.0
+        weights = pyro.sample("weights", dist.Normal(0.0, spread).expand([30]).to_event(1))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Normal(features @ weights, noise), obs=reward)
+
+    rng = np.random.default_rng(0)
+    features = correlated(rng, rows, 30)
+    rewards = features @ rng.normal(size=30) + rng.normal(size=rows)
+    spreads = np.exp(np.linspace(-3, 5, 81)) if learns_spread else [10.0]
+    spread, noise = np.meshgrid(spreads, np.exp(np.linspace(-9, 4, 131)))
+    log_prior = np.log(noise) - noise**2 / 50 - (np.log(spread) - 1) ** 2 / 2
+    expected = marginal_regression(features, rewards, spread, noise, log_prior)
+
+    posterior = fit(model, "streamed", features=features, reward=rewards)
+    particles = posterior.particles(0, features[0])
+    mean, sd = weighted_moments(particles.position[0], particles.weights)
+    assert mean == pytest.approx(expected[1][0], abs=0.3 * expected[1][1])
+    assert sd == pytest.approx(expected[1][1], rel=0.3)
+    found = {name: np.log(x) for name, x in draws(posterior).items() if name != "weights"}
+    assert_close(found, {"noise": expected[1]} | ({"spread": expected[0]} if learns_spread else {}))
