@@ -17,7 +17,7 @@ from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats
 from bayesbandit.offline.estimate import Estimate
 from bayesbandit.offline.intervals import mean_interval
-from bayesbandit.offline.logged import Logged, check_level
+from bayesbandit.offline.logged import LARGEST, Logged, check_level
 from bayesbandit.offline.regression import cross_fit
 from bayesbandit.offline.targets import as_target
 
@@ -51,11 +51,10 @@ def evaluate_policy(
     if model is None and columns:
         raise ValueError(f"unknown argument {next(iter(columns))!r}: only a model takes columns")
     check_level(level)
-    target = as_target(
-        policy, Logged.of(arms, rewards, propensities, among, columns), among, features
-    )
+    log = Logged.of(arms, rewards, propensities, among, columns)
+    target = as_target(policy, log, among, features)
     log = target.log
-    weights = target.of_logged_arms() / np.maximum(log.propensity, 1e-100)
+    weights = target.of_logged_arms() / np.maximum(log.propensity, 1 / LARGEST)
     estimate = partial(Estimate, method, len(log), effective_size(weights), level)
     if objection := log.objection(weights, target.shares()):
         return estimate(declined=objection)

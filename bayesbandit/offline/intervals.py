@@ -4,12 +4,16 @@ The normal interval fails there, because a sample that lacks the large terms als
 Gaffke's (2005) bound adds one row at the extreme and takes a quantile of the Bayesian bootstrap of
 the mean; for clicks that is Clopper and Pearson's interval. Here the quantile is that of a gamma
 distribution with the bootstrap's first three moments, which costs one pass and no randomness.
+(It is `scipy.stats.pearson3`, whose import alone takes longer than a million rows.)
 """
 
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
 
 from bayesbandit.models.arrays import Floats
+
+_SYMMETRIC = 1e-4
+"""A skewness below which the gamma quantile loses its digits, and the normal one serves."""
 
 
 def mean_interval(terms: Floats, least: float, most: float, level: float) -> tuple[float, float]:
@@ -27,7 +31,7 @@ def _upper_bound(terms: Floats, most: float, tail: float) -> float:
     squares = deviations * deviations
     variance = squares.mean() / (count + 1)
     skew = 2 * (squares @ deviations) / (count * (count + 1) * (count + 2)) / variance**1.5
-    if abs(skew) < 1e-4:
+    if abs(skew) < _SYMMETRIC:
         return float(mean - reach * np.sqrt(variance) * ndtri(tail))
     shape, inverse = 4 / skew**2, gammainccinv if skew > 0 else gammaincinv
     return float(mean + reach * np.sqrt(variance) * (inverse(shape, tail) - shape) * skew / 2)

@@ -1,5 +1,6 @@
 """Logged decisions, checked; and when they cannot speak for a policy."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,7 +16,10 @@ from bayesbandit.offline.intervals import mean_interval
 MIN_EFFECTIVE_SIZE = 100
 MIN_VARIED_REWARDS = 5
 _NEGLIGIBLE_CHANCE = 1e-3
-_WEIGHT_SLACK = 0.02
+_WEIGHT_SLACK, _WEIGHT_LEVEL = 0.02, 0.9999
+"""The mean weight may miss 1 by what rounded propensities explain, and by all but any chance."""
+LARGEST = 1e100
+"""Of a reward or a weight, so that their squares stay finite."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,8 @@ class Logged:
         reward = numbers(rewards, "the reward")
         if not (count := len(reward)):
             raise ValueError("the log has no rows")
-        if np.abs(reward).max() > 1e100:
-            raise ValueError(f"the reward in row {np.abs(reward).argmax()} is larger than 1e100")
+        if np.abs(reward).max() > LARGEST:
+            raise ValueError(f"the reward in row {np.abs(reward).argmax()} is over {LARGEST:g}")
         propensity = numbers(propensities, "the propensity", count)
         if len(wrong := np.flatnonzero((propensity <= 0) | (propensity > 1 + 1e-9))):
             raise ValueError(
@@ -43,9 +47,7 @@ class Logged:
                 "the logged arm had, it must be above 0 and at most 1"
             )
         codes, names = factorised(arms, count, "the arm")
-        table = Arms.of(
-            list(dict.fromkeys([*Arms.of(names if among is None else among).names, *names]))
-        )
+        table = joined(names if among is None else Arms.of(among).names, names)
         given = {name: numbers(column, name, count) for name, column in columns.items()}
         return cls(table, table.index_all(names)[codes], reward, propensity, given)
 
@@ -67,7 +69,7 @@ class Logged:
                 f"the log and the policy overlap too little: the rows are worth {size:.3g} of the "
                 f"policy's own, and {MIN_EFFECTIVE_SIZE} are needed. Log or explore more."
             )
-        low, high = mean_interval(weights, 0.0, 0.0, 0.9999)
+        low, high = mean_interval(weights, 0.0, 0.0, _WEIGHT_LEVEL)
         if high < 1 - _WEIGHT_SLACK or low > 1 + _WEIGHT_SLACK:
             return (
                 f"the weights average {weights.mean():.3g} instead of 1. Either the propensities "
@@ -79,6 +81,10 @@ class Logged:
                 "how large the others can be. Log more rows."
             )
         return None
+
+
+def joined(names: Iterable[Any], more: Iterable[Any]) -> Arms:
+    return Arms.of(list(dict.fromkeys([*names, *more])))
 
 
 def factorised(labels: Any, count: int, what: str) -> tuple[Ints, list[Any]]:

@@ -5,12 +5,14 @@ residuals that are to correct it. It costs FOLDS fits, and a prediction for each
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesbandit.bandit.features import Encoder
 from bayesbandit.inference.engines import make_posterior
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.rows import Rows
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.conjugate import Normal
@@ -19,6 +21,7 @@ from bayesbandit.offline.targets import Target
 
 FOLDS = 5
 _BLOCK = 2**20
+"""Rows times arms that are predicted at once."""
 
 
 def cross_fit(
@@ -40,15 +43,17 @@ def cross_fit(
             raise ValueError(f"features has {len(columns['features'])} rows for {len(log)} rewards")
     rows, fold = Rows.of(log.arm, **columns), rng.permutation(len(log)) % FOLDS
     logged, chosen = np.empty(len(log)), np.empty(len(log))
-    for index in range(FOLDS):
-        posterior = make_posterior(model, n_arms, seed=int(rng.integers(2**63)))
-        # Rows held out by weight keep their numbers, for the model's errors to name.
-        posterior.update(Rows(rows.arm, rows.columns, 1.0 * (fold != index), rows.time))
-        held_out = np.flatnonzero(fold == index)
-        for block in np.array_split(held_out, 1 + len(held_out) * n_arms // _BLOCK):
-            values = _predict(posterior, rows[block])
-            logged[block] = values[np.arange(len(block)), log.arm[block]]
-            chosen[block] = (target.chances[target.kind[block]] * values).sum(axis=1)
+    with progress_bar("fitting the reward model", FOLDS) as report:
+        for index in range(FOLDS):
+            posterior = make_posterior(model, n_arms, seed=int(rng.integers(2**63)))
+            # Rows held out by weight keep their numbers, for the model's errors to name.
+            posterior.update(replace(rows, weight=1.0 * (fold != index)))
+            held_out = np.flatnonzero(fold == index)
+            for block in np.array_split(held_out, 1 + len(held_out) * n_arms // _BLOCK):
+                values = _predict(posterior, rows[block])
+                logged[block] = values[np.arange(len(block)), log.arm[block]]
+                chosen[block] = (target.chances[target.kind[block]] * values).sum(axis=1)
+            report(index + 1)
     return logged, chosen
 
 

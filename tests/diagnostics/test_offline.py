@@ -140,6 +140,24 @@ def test_replay_undoes_the_logs_bias_and_learns_on_a_copy():
     assert "never tried" in bb.replay(bb.Bandit(list("abc"), bb.models.Normal()), *log[:3]).declined
 
 
+def test_replay_earns_what_the_bandit_would_live():
+    rates, rng = np.array([0.2, 0.3, 0.5]), np.random.default_rng(0)
+    replayed, live = [], []
+    for seed in range(150):
+        arms = rng.choice(3, 1000, p=[0.6, 0.25, 0.15])
+        log = arms, rng.random(1000) < rates[arms], np.array([0.6, 0.25, 0.15])[arms]
+        replayed.append(bb.replay(bandit := bb.Bandit(3, seed=seed), *log, seed=seed).value)
+        for _ in range(150):
+            decision = bandit.choose()
+            bandit.update(decision, rng.random() < rates[decision.arm])
+            live.append(rates[decision.arm])
+    assert np.mean([value for value in replayed if value]) == pytest.approx(
+        np.mean(live), abs=0.015
+    )
+    by_arm = np.argsort(arms)
+    assert not bb.replay(bb.Bandit(3), *(column[by_arm] for column in log)).ok
+
+
 def test_the_open_bandit_samples(shared_data):
     def uniform(name):
         log = pd.read_csv(shared_data / "logs" / f"obd_{name}.csv.gz", usecols=range(6))
