@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesbandit.inference.pomdp import Belief
@@ -12,6 +13,8 @@ from bayesbandit.models.arrays import Floats
 from bayesbandit.plots.labels import axes, label, legend_beside
 
 _LINES, _NAMED_ROWS, _MAP_ROWS = 6, 25, 2000
+"""The most values shown as lines; beyond, as a map, the most that are named and that are drawn."""
+_MARKED_STEPS = 50
 _BAND = (0.05, 0.95)
 
 
@@ -38,7 +41,7 @@ def plot_beliefs(
         ax.set_ylabel("mean and 90% band")
         legend_beside(ax, lines[:_NAMED_ROWS], names[:_NAMED_ROWS])
     ax.set_xlabel("step")
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.locator_params("x", integer=True)
     return ax
 
 
@@ -49,16 +52,12 @@ def _parts(states: Any, name: str = "state") -> dict[str, np.ndarray]:
     values = np.asarray(states)
     values = values if values.dtype == object else values.astype(np.float64)
     columns = values.reshape(len(values), -1).T
-    return (
-        {name: columns[0]}
-        if len(columns) == 1
-        else {f"{name}[{i}]": x for i, x in enumerate(columns)}
-    )
+    if len(columns) == 1:
+        return {name: columns[0]}
+    return {f"{name}[{index}]": column for index, column in enumerate(columns)}
 
 
 def _plot_probabilities(ax: Axes, name: str, states: list[np.ndarray], probs: list[Floats]) -> None:
-    import pandas as pd
-
     possible = [np.flatnonzero(each) for each in probs]
     values = np.concatenate([each[kept] for each, kept in zip(states, possible, strict=True)])
     codes, distinct = pd.factorize(values, sort=values.dtype != object)
@@ -68,7 +67,8 @@ def _plot_probabilities(ax: Axes, name: str, states: list[np.ndarray], probs: li
     shown = np.sort(np.argsort(-table.max(axis=1))[:_MAP_ROWS])
     table, names = table[shown], [x if values.dtype == object else int(x) for x in distinct[shown]]
     if len(names) <= _LINES:
-        lines = ax.plot(table.T, marker="o" if len(probs) <= 50 else None, ms=4, clip_on=False)
+        marker = "o" if len(probs) <= _MARKED_STEPS else None
+        lines = ax.plot(table.T, marker=marker, ms=4, clip_on=False)
         ax.set(ylim=(0, 1), ylabel="probability")
         prefix = "" if values.dtype == object else f"{name} = "
         legend_beside(ax, lines, [f"{prefix}{each}" for each in names])

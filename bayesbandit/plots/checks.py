@@ -1,5 +1,7 @@
 """Plots of a model's checks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
@@ -7,11 +9,16 @@ from matplotlib.ticker import PercentFormatter
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.calibration import BINS, Calibration
 from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
+from bayesbandit.diagnostics.fit import Fit
+from bayesbandit.diagnostics.replicates import replicate
+from bayesbandit.inference.diagnostics.predictive import Replicates
 from bayesbandit.inference.values import listed
 from bayesbandit.models.arrays import Floats
 from bayesbandit.plots.labels import axes, label, legend_beside
 
 _BARS, _CURVES = 40, 9
+_TALL = 20
+"""A bar of so many times the usual height, such as revenue's zeros, would flatten the rest."""
 
 
 def plot_predictive(
@@ -21,15 +28,13 @@ def plot_predictive(
 
     Of several observed sites, the last is shown unless `site` names another.
     """
-    diagnosis = checked.diagnose() if isinstance(checked, Bandit) else checked
-    if not (sites := {each.site: each for each in diagnosis.replicates}):
-        raise ValueError(f"there is no predictive check to plot. {diagnosis['fit'].finding}")
+    sites = {each.site: each for each in _replicates(checked)}
     if (site := site or list(sites)[-1]) not in sites:
         raise ValueError(f"there is no site {site!r}: choose from {listed(sites)}")
     *_, observed, simulated = sites[site]
     edges, is_whole = _edges(observed, simulated)
-    inside = edges[[0, -1]]
-    counts = np.array([np.histogram(x.clip(*inside), edges)[0] for x in [observed, *simulated]])
+    bars, span = len(edges) - 1, (edges[0], edges[-1])
+    counts = np.array([np.histogram(x.clip(*span), bars, span)[0] for x in [observed, *simulated]])
     low, middle, high = np.quantile(counts[1:], [0.025, 0.5, 0.975], axis=0)
     ax, centres = axes(ax), (edges[1:] + edges[:-1]) / 2
     ax.stairs(middle, edges, fill=True, color="C0", alpha=0.2, label="model: typical")
@@ -37,13 +42,21 @@ def plot_predictive(
     seen = counts[0] > 0
     ax.plot(centres[seen], counts[0, seen], "ko", ms=4, label="data", clip_on=False)
     if is_whole:
-        ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    # One tall bar, such as the zeros of revenue, would flatten the rest.
-    if counts[0].max() > 20 * np.median(counts[0, seen]):
+        ax.locator_params("x", integer=True)
+    if counts[0].max() > _TALL * np.median(counts[0, seen]):
         ax.set_yscale("symlog", linthresh=1, linscale=0.4)
     ax.set(xlabel=label(site), ylabel=f"rows, of {len(observed):,} compared", ylim=(0, None))
     legend_beside(ax, *ax.get_legend_handles_labels())
     return ax
+
+
+def _replicates(checked: Bandit | BanditDiagnosis) -> Sequence[Replicates]:
+    if isinstance(checked, Bandit):
+        with checked.lock:
+            return replicate(Fit(checked, draws=1))
+    if not checked.replicates:
+        raise ValueError(f"there is no predictive check to plot. {checked['fit'].finding}")
+    return checked.replicates
 
 
 def _edges(observed: Floats, simulated: Floats) -> tuple[Floats, bool]:

@@ -1,9 +1,8 @@
-"""Users' names in a plot, as plain text."""
+"""What all plots share: their axes, and users' names as plain text."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from bayesbandit.text import printable
@@ -12,15 +11,22 @@ _LONGEST = 32
 
 
 def axes(ax: Axes | None) -> Axes:
-    return ax or pyplot.subplots(layout="constrained")[1]
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # it picks a backend, which a report does without
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def plain_text(name: Any) -> str:
+    """Dollars are no formula."""
+    return printable(name).replace("$", r"\$")
 
 
 def label(name: Any) -> str:
-    """Shortened in the middle, as long names often differ at their ends; dollars are no formula."""
+    """Shortened in the middle, as long names often differ at their ends."""
     text = printable(name)
-    if len(text) > _LONGEST:
-        text = f"{text[: _LONGEST - 11]}…{text[-10:]}"
-    return text.replace("$", r"\$")
+    return plain_text(text if len(text) <= _LONGEST else f"{text[: _LONGEST - 11]}…{text[-10:]}")
 
 
 def legend_beside(ax: Axes, handles: Sequence[Any], names: Sequence[Any]) -> None:

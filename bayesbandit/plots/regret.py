@@ -1,9 +1,9 @@
 """Regret curves of a study."""
 
 import numpy as np
-from matplotlib import pyplot
 from matplotlib.axes import Axes
 
+from bayesbandit.plots.labels import axes, plain_text
 from bayesbandit.studies.study import MEASURES, Study
 
 _BAND = 1.96
@@ -18,7 +18,7 @@ def plot_regret(
     """
     if measure not in MEASURES:
         raise ValueError(f"measure must be one of {', '.join(MEASURES)}, not {measure!r}")
-    ax = ax or pyplot.subplots(layout="constrained")[1]
+    ax = axes(ax)
     lines, names = [], []
     for policy, curve in study.curves.groupby("policy", sort=False):
         steps, mean, band = curve["step"], curve[measure], _BAND * curve[f"{measure}_se"]
@@ -32,10 +32,8 @@ def plot_regret(
         lines += ax.plot(steps, study.lai_robbins * np.log(steps), "k--", linewidth=1)
         names.append(f"Lai-Robbins: {study.lai_robbins:.3g} ln t")
         ax.set_ylim(bottom, min(ax.get_ylim()[1], 3 * top))
-    label = measure.replace("_", " ") + f" (discount {study.discount:g})" * (
-        "discounted" in measure
-    )
-    ax.set(xlabel="step", ylabel=label, xscale="log" if log_steps else "linear")
-    for text in ax.legend(lines, names).get_texts():
-        text.set_parse_math(False)
+    discount = f" (discount {study.discount:g})" if "discounted" in measure else ""
+    ax.set(xlabel="step", ylabel=measure.replace("_", " ") + discount)
+    ax.set_xscale("log" if log_steps else "linear")
+    ax.legend(lines, list(map(plain_text, names)))
     return ax

@@ -1,6 +1,7 @@
 """One self-contained page: the verdict first, then the plots and the checks."""
 
 import base64
+import copy
 import io
 import math
 import warnings
@@ -13,14 +14,21 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from bayesbandit import plots
+from bayesbandit import models, plots
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.diagnosis import BanditDiagnosis
 from bayesbandit.inference.archive import PathLike
+from bayesbandit.plots.arms import RIDGES
 from bayesbandit.report.spreadsheet import as_csv
 from bayesbandit.text import printable
 
 _TABLE_ROWS = 50
+_RATE_MODELS = (
+    models.BetaBernoulli,
+    models.HierarchicalClicks,
+    models.Logistic,
+    models.SharedLogistic,
+)
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser's fonts know more scripts than Matplotlib's
     "svg.hashsalt": "bayesbandit",
@@ -43,48 +51,51 @@ def write_report(
 
     `facts` are listed at its end. A `diagnosis` made before, with an audit say, is used as it is.
     """
-    summary = bandit.summary(features)
+    bandit = copy.deepcopy(bandit)  # one state for the whole page, while the original goes on
+    summary, rows = bandit.summary(features), len(bandit.rows())
     can_stop = len(bandit.active_arms) > 1 and bandit.clock.half_life is None
-    verdict = bandit.should_stop(tolerance, features) if can_stop else None
     diagnosis = bandit.diagnose(features) if diagnosis is None else diagnosis
-    rows = len(bandit.rows())
+    is_rate = type(bandit.model) in _RATE_MODELS
     ranked = summary.sort_values(["p_best", "mean"], ascending=False)
-    height = 1.2 + 0.45 * min(len(summary), 15)
-    images = {
-        "posteriors": _image(partial(plots.plot_posteriors, bandit, features=features), height)
-    }
-    if rows > len(summary):  # totals by arm have no history
-        images["p_best"] = _image(partial(plots.plot_p_best, bandit, features=features))
-        images["allocation"] = _image(partial(plots.plot_allocation, bandit))
-    if diagnosis.replicates:
-        images["predictive"] = _image(partial(plots.plot_predictive, diagnosis))
-    is_rate = type(bandit.model).__name__ in ("BetaBernoulli", "HierarchicalClicks", "Logistic")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bayesbandit.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {
-        "name": printable,
-        "chance": _chance,
-        "amount": partial(_amount, precision=float(summary["sd"].min()), is_rate=is_rate),
-    }
-    page = environment.get_template("page.html").render(
+    page = _template(float(summary["sd"].min()), is_rate).render(
         title=title,
-        verdict=verdict,
+        verdict=bandit.should_stop(tolerance, features) if can_stop else None,
         diagnosis=diagnosis,
         is_rate=is_rate,
         infinity=math.inf,
         arms=list(ranked.head(_TABLE_ROWS).itertuples()),
         n_arms=len(summary),
         active=set(bandit.active_arms),
-        images=images,
+        images=_images(bandit, features, rows, diagnosis),
         csv=_data_url("text/csv", as_csv(summary)),
         facts={"Rows": f"{rows:,}", "Model": getattr(bandit.model, "__name__", bandit.model)}
         | ({} if features is None else {"Values are for": features})
         | dict(facts or {}),
     )
     Path(path).write_text(page, encoding="utf-8")
+
+
+def _template(precision: float, is_rate: bool) -> jinja2.Template:
+    loader = jinja2.PackageLoader("bayesbandit.report", ".")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    amount = partial(_amount, precision=precision, is_rate=is_rate)
+    environment.filters |= {"name": printable, "chance": _chance, "amount": amount}
+    return environment.get_template("page.html")
+
+
+def _images(bandit: Bandit, features: Any, rows: int, diagnosis: BanditDiagnosis) -> dict[str, str]:
+    inches = 1.2 + 0.45 * min(n_arms := len(bandit.arms), RIDGES)
+    images = {
+        "posteriors": _image(partial(plots.plot_posteriors, bandit, features=features), inches)
+    }
+    if rows > n_arms:  # totals by arm have no history
+        images["p_best"] = _image(partial(plots.plot_p_best, bandit, features=features))
+        images["allocation"] = _image(partial(plots.plot_allocation, bandit))
+    if diagnosis.replicates:
+        images["predictive"] = _image(partial(plots.plot_predictive, diagnosis))
+    return images
 
 
 def _image(draw: Callable[[Any], Any], height: float = 3.0) -> str:
