@@ -4,36 +4,40 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import pandas as pd
 from typer import Option
 
-from bayesbandit.bandit.bandit import Bandit
-from bayesbandit.cli import log_options as options
+import bayesbandit as bb
+from bayesbandit.cli.log_options import AsJson, LogOptions, reads_a_log
 from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.settings import check_writable
-from bayesbandit.inference.diagnostics.checks import Diagnosis
-from bayesbandit.stopping import Verdict
 from bayesbandit.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayesbandit.cli.log_rows import LogRows
+    from bayesbandit.inference.diagnostics.checks import Diagnosis
+    from bayesbandit.stopping import Verdict
 
 
 @dataclass(frozen=True)
 class Analysis:
-    rows: options.LogRows
+    rows: "LogRows"
     model: str
     reason: str | None
     """Why this model, if the user named none."""
     context: dict[str, Any] | None
     """For a model with features, the typical row: medians and the commonest categories."""
-    summary: pd.DataFrame
-    verdict: Verdict | None
-    diagnosis: Diagnosis | None
+    summary: "pd.DataFrame"
+    verdict: "Verdict | None"
+    diagnosis: "Diagnosis | None"
 
 
-@options.reads_a_log
+@reads_a_log
 def analyze(
-    source: options.LogOptions,
+    source: LogOptions,
     trials: Annotated[str | None, Option(help="The column of trials, if rewards are sums.")] = None,
     model: Annotated[str | None, Option(help=f"{MODEL_HELP} By default, one that suits.")] = None,
     tolerance: Annotated[float, Option(min=0, help="A difference too small to matter.")] = 0.0,
@@ -41,15 +45,17 @@ def analyze(
     report: Annotated[Path | None, Option(help="Write an HTML page here.")] = None,
     csv: Annotated[Path | None, Option(help="Write the table here.")] = None,
     seed: Annotated[int, Option(min=0, help="For the posterior's draws.")] = 0,
-    as_json: options.AsJson = False,
+    as_json: AsJson = False,
 ) -> None:
     """Summarise each arm's posterior from a log, and say whether to stop."""
-    _check_outputs(source.log, report, csv)
+    from bayesbandit.cli.log_rows import read_rows
+
+    check_writable(report, csv, read=Path(source.log))
     program, reason = None if model is None else find_model(model), None
-    rows = source.read(program, trials=trials)
+    rows = read_rows(source, program, trials=trials)
     if model is None:
         model, reason = rows.suggested_model()
-    bandit = Bandit(rows.labels.categories, program or find_model(model), seed=seed)
+    bandit = bb.Bandit(rows.labels.categories, program or find_model(model), seed=seed)
     try:
         bandit.observe(rows.labels, rows.rewards, rows.features, **rows.values)
     except ValueError as error:
@@ -64,12 +70,10 @@ def analyze(
 
         csv.write_bytes(as_csv(analysis.summary))
     if report:
-        from bayesbandit.report import write_report
-
         name = rows.log.name if "://" in source.log else Path(source.log).name
         facts = {"Log": name, "Model": f"{model} ({reason})" if reason else model}
         facts |= {"Awaiting rewards": f"{rows.log.unanswered:,}"} if rows.log.unanswered else {}
-        write_report(
+        bb.write_report(
             bandit,
             report,
             tolerance=tolerance,
@@ -80,17 +84,7 @@ def analyze(
         )
 
 
-def _check_outputs(log: str, *outputs: Path | None) -> None:
-    """Before the work, so that a slip in a name costs neither that nor the log."""
-    taken = [Path(log).resolve()]
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise ValueError(f"cannot write {path}: it is the log, or the other output")
-        taken.append(path.resolve())
-    check_writable(*outputs)
-
-
-def _typical(table: pd.DataFrame) -> dict[str, Any]:
+def _typical(table: "pd.DataFrame") -> dict[str, Any]:
     return {
         name: column.mode()[0] if hasattr(column, "cat") else float(column.median())
         for name, column in table.items()
@@ -117,7 +111,7 @@ def _as_json(analysis: Analysis) -> str:
 
 def _as_text(analysis: Analysis) -> str:
     why = f" ({analysis.reason}; --model picks another)" if analysis.reason else ""
-    lines = [f"Model: {analysis.model}{why}", *options.size_lines(analysis.rows.log)]
+    lines = [f"Model: {analysis.model}{why}", *analysis.rows.size_lines()]
     lines += [f"Column for {name}: {column}" for name, column in analysis.rows.columns.items()]
     if analysis.context is not None:
         lines.append(f"Values are for the typical row: {analysis.context}")

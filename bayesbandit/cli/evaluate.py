@@ -6,24 +6,24 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+import bayesbandit as bb
 from bayesbandit import offline
-from bayesbandit.bandit.bandit import Bandit
-from bayesbandit.cli import log_options as options
+from bayesbandit.cli.log_options import AsJson, LogOptions, reads_a_log
 from bayesbandit.cli.model_names import MODEL_HELP, find_model
 from bayesbandit.cli.simulate import POLICIES, find_policy
-from bayesbandit.inference.values import listed
 from bayesbandit.text import figure
 
 DECLINED = 3
 """The exit status where the log cannot tell."""
+_GITTINS_DISCOUNT = 0.99
 _POLICY_HELP = "uniform (the default), an arm, or ARM=CHANCE for each arm in turn. Repeatable."
 _REPLAY_HELP = f"Or a policy that learns: {', '.join(POLICIES)}; with settings as for simulate."
 _METHOD_HELP = "ips, snips or dr. Repeatable; by default all of them."
 
 
-@options.reads_a_log
+@reads_a_log
 def evaluate(
-    source: options.LogOptions,
+    source: LogOptions,
     propensity: Annotated[
         str, Option(help="The column of the logged arms' chances, or one for all, such as 1/3.")
     ] = "propensity",
@@ -34,15 +34,18 @@ def evaluate(
     model: Annotated[str | None, Option(help=f"For dr and --replay. {MODEL_HELP}")] = None,
     level: Annotated[float, Option(help="Of the intervals.")] = 0.95,
     seed: Annotated[int, Option(min=0, help="For dr and --replay.")] = 0,
-    as_json: options.AsJson = False,
+    as_json: AsJson = False,
 ) -> None:
     """Estimate a policy's reward from the log of another. Exits with 3 if the log cannot tell."""
+    from bayesbandit.cli.log_rows import read_rows
+
     if sum(map(bool, (policy, policy_column, replay))) > 1 or (replay and method):
         raise ValueError(
             "give only one of --policy, --policy-column and --replay (with no --method)"
         )
     program, constant = None if model is None else find_model(model), _fraction(propensity)
-    rows = source.read(program, [propensity] * (constant is None) + [policy_column or source.arm])
+    further = [propensity] * (constant is None) + [policy_column or source.arm]
+    rows = read_rows(source, program, further)
     chances = rows.log.numbers(propensity) if constant is None else constant
     given = rows.labels, rows.rewards, chances, rows.features
     if program is None and (replay or rows.values):
@@ -50,10 +53,10 @@ def evaluate(
     settings: dict[str, Any] = {"level": level, "seed": seed, **rows.values}
     names = list(rows.labels.categories)
     target = rows.log.labels(policy_column) if policy_column else _policy(policy, names)
-    learner = find_policy(replay, 0.99) if replay else None
+    learner = find_policy(replay, _GITTINS_DISCOUNT) if replay else None
     try:
         if learner:
-            estimates = [offline.replay(Bandit(names, program, learner), *given, **settings)]
+            estimates = [offline.replay(bb.Bandit(names, program, learner), *given, **settings)]
         else:
             estimates = [
                 offline.evaluate_policy(
@@ -74,14 +77,14 @@ def evaluate(
             json.dumps({**facts, "estimates": list(map(dataclasses.asdict, estimates))}, indent=2)
         )
     else:
-        print(_as_text(facts, options.size_lines(rows.log), estimates))
+        print(_as_text(facts, rows.size_lines(), estimates))
     if not estimates[0].ok:
         raise Exit(DECLINED)
 
 
 def _fraction(text: str) -> float | None:
-    """The number in "0.25" or "1/4"; None for any other text."""
-    top, slash, bottom = text.partition("/")
+    """The number in "0.25", "25%" or "1/4"; None for any other text."""
+    top, slash, bottom = text.replace("%", "/100").partition("/")
     try:
         return float(top) / float(bottom if slash else 1)
     except (ValueError, ZeroDivisionError):
@@ -97,12 +100,12 @@ def _policy(texts: list[str] | None, names: list[str]) -> Any:
     for text in texts:
         name, _, share = text.rpartition("=")
         if (chance := _fraction(share)) is None or not name:
-            raise ValueError(f"--policy {text!r} is not ARM=CHANCE; the arms are {listed(names)}")
+            raise ValueError(f"--policy {text!r} is not ARM=CHANCE, as in {names[0]}=0.8")
         chances[name.strip()] = chance
     return chances
 
 
-def _as_text(facts: dict[str, Any], sizes: list[str], estimates: list[offline.Estimate]) -> str:
+def _as_text(facts: dict[str, Any], sizes: list[str], estimates: list["offline.Estimate"]) -> str:
     first = estimates[0]
     lines = [
         f"Policy: {facts['policy']}",

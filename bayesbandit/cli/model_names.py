@@ -1,16 +1,12 @@
 """Reward models by name, for every command that takes --model."""
 
-import inspect
 import runpy
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bayesbandit import models
-from bayesbandit.models.arrays import Floats, Ints
 
 MODELS = {
     "bernoulli": "BetaBernoulli",
@@ -25,8 +21,6 @@ MODELS = {
     "logistic": "Logistic",
 }
 MODEL_HELP = f"One of {', '.join(MODELS)}; or FILE.py:FUNCTION for a Pyro program."
-
-_SUPPLIED = ("reward", "arm", "n_arms", "features", "arm_features")
 
 
 def find_model(name: str) -> Callable[..., Any]:
@@ -49,46 +43,6 @@ def find_model(name: str) -> Callable[..., Any]:
     if not callable(defined.get(function)):
         raise ValueError(f"{file} defines no function {function!r}")
     return defined[function]
-
-
-def columns_of(model: Callable[..., Any]) -> tuple[list[str], list[str]]:
-    """The columns that a program needs besides the reward, and those that it may take."""
-    own = [
-        parameter
-        for parameter in inspect.signature(getattr(model, "forward", model)).parameters.values()
-        if parameter.name not in _SUPPLIED
-        and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-    ]
-    needed = [parameter.name for parameter in own if parameter.default is parameter.empty]
-    # A default in a user's program is a setting, which no column of a log should override.
-    is_built_in = isinstance(model, models.RewardModel)
-    return needed, [item.name for item in own if is_built_in and item.name not in needed]
-
-
-def suggest_model(arms: Ints, rewards: Floats, trials: bool, features: bool) -> tuple[str, str]:
-    """The name of a model that suits these rewards, and the reason."""
-    if trials or np.isin(rewards, (0, 1)).all():
-        reason = "the rewards are successes out of trials" if trials else "every reward is 0 or 1"
-        return "logistic" if features else "bernoulli", reason
-    if features:
-        return "linear", "the rewards are numbers, with features"
-    means = (np.bincount(arms, rewards) / np.maximum(np.bincount(arms), 1))[arms]
-    squares = (rewards - means) ** 2
-    if rewards.min() >= 0:
-        whole, zeros = (rewards == np.floor(rewards)).all(), (rewards == 0).mean()
-        if zeros >= 0.2 and (not whole or np.quantile(rewards[rewards > 0], 0.1) >= 5):
-            return "revenue", "many rewards are 0, and the others are amounts"
-        if whole and means.mean() < 100:
-            dispersion = (squares / np.maximum(means, 1e-12)).mean()
-            if dispersion > 1.2:
-                return "negative-binomial", "the rewards are counts that vary more than Poisson's"
-            if dispersion > 0.7:
-                return "poisson", "the rewards are counts"
-        if (squares * (rewards - means)).mean() > 2.5 * squares.mean() ** 1.5:
-            return "revenue", "the rewards are amounts with a long upper tail"
-    if (squares**2).mean() > 8 * squares.mean() ** 2:
-        return "student-t", "the rewards have outliers"
-    return "normal", "the rewards are numbers without outliers"
 
 
 def _letters(name: str) -> str:

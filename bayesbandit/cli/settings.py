@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from bayesbandit import models
 from bayesbandit.cli.model_names import find_model
-from bayesbandit.models.reward_model import RewardModel
 
 SET_HELP = "NAME=NUMBER, a setting of a built-in model, such as alpha=2. Repeatable."
 
@@ -51,15 +51,21 @@ def with_settings(target: Any, settings: Iterable[str]) -> Any:
 
 def configured_model(name: str, settings: list[str] | None) -> Callable[..., Any]:
     model = find_model(name)
-    if settings and not isinstance(model, RewardModel):
+    if settings and not isinstance(model, models.RewardModel):
         raise ValueError("--set is for built-in models: a program's priors are in its code")
     if bare := [setting for setting in settings or () if "=" not in setting]:
         raise ValueError(f"--set takes NAME=NUMBER, not {bare[0]!r}")
     return with_settings(model, settings) if settings else model
 
 
-def check_writable(*paths: Path | None) -> None:
-    """Before the work, so that a slip in a name does not cost all of it."""
+def check_writable(*paths: Path | None, read: Path | None = None) -> None:
+    """Before the work, so that a slip in a name costs neither that nor the file that is `read`."""
+    taken = [] if read is None else [read.resolve()]
     for path in filter(None, paths):
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
+        if path.is_dir():
+            raise ValueError(f"cannot write {path}: it is a folder")
+        if not (whole := path.resolve()).parent.is_dir():
+            raise ValueError(f"cannot write {path}: its folder does not exist")
+        if whole in taken or (read and read.exists() and path.exists() and path.samefile(read)):
+            raise ValueError(f"cannot write {path}: it is the input, or another output")
+        taken.append(whole)

@@ -3,6 +3,9 @@ import csv
 import io
 import json
 import re
+import subprocess
+import sys
+import threading
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -94,10 +97,25 @@ def test_the_verdict_comes_first(tmp_path, model, rewards, tolerance, headline):
     assert re.search("<h2>(.*?)</h2>", (tmp_path / "out.html").read_text("utf-8"))[1] == headline
 
 
+def test_a_report_shows_one_state_of_a_bandit_that_goes_on(tmp_path, monkeypatch):
+    bandit, summary = fitted(bb.models.BetaBernoulli(), [0, 0, 1, 1] * 50), bb.Bandit.summary
+
+    def summary_and_more_rows(self, *given):
+        table = summary(self, *given)
+        writer = threading.Thread(target=bandit.observe, args=("b", np.ones(500)))
+        writer.start(), writer.join(5)
+        return table
+
+    monkeypatch.setattr(bb.Bandit, "summary", summary_and_more_rows)
+    bb.write_report(bandit, tmp_path / "out.html")
+    text = Page(tmp_path / "out.html").text
+    assert "Keep going" in text and "Rows200" in text and len(bandit.rows()) == 700
+
+
 def test_evaluate(command):
     log = pd.read_csv("log.csv", dtype={"arm": str})
     truth = log.reward[log.arm == NAMES[0]].mean()
-    for policy in ("--policy", NAMES[0]), ("--policy-column", "rule", "--propensity", "1/4"):
+    for policy in ("--policy", NAMES[0]), ("--policy-column", "rule", "--propensity", "25%"):
         status, out, _ = command("evaluate", *policy, "--json")
         estimates = {each["method"]: each for each in json.loads(out)["estimates"]}
         assert status == 0 and estimates["snips"]["value"] == pytest.approx(truth)
@@ -173,3 +191,9 @@ def test_the_report_says_why_a_retired_arm_cannot_be_the_best(tmp_path):
     bb.write_report(bandit, tmp_path / "out.html")
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
     assert re.findall(r"(\w+)(?:</bdi>)? \(retired\)", page) == ["gone"]
+
+
+def test_help_loads_no_numerical_library():
+    arguments = [sys.executable, "-X", "importtime", "-m", "bayesbandit", "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    assert "analyze" in done.stdout and not re.search(r"\b(numpy|pandas|numba)\b", done.stderr)

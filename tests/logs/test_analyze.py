@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from bayesbandit.cli import main
-from bayesbandit.cli.model_names import MODELS, find_model, suggest_model
+from bayesbandit.cli.model_names import MODELS, find_model
+from bayesbandit.cli.suggestion import suggest_model
 
 LOG = "Spring test\nVariant;Clicks;Shown\nNA;3;10\n[b]007;40;60\nNA;2;8\n"
 PROGRAM = """
