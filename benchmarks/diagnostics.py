@@ -82,7 +82,7 @@ def run(task, _):
     data = data if isinstance(data, dict) else {"rewards": data}
     bandit = bb.Bandit(3, model, seed=seed)
     if particles:
-        bandit._learner.posterior = ProgramPosterior(model, 3, seed=seed, particles=particles)
+        bandit.state.learner.posterior = ProgramPosterior(model, 3, seed=seed, particles=particles)
     bandit.observe(np.arange(len(data["rewards"])) % 3, **data)
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):

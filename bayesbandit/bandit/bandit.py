@@ -188,10 +188,6 @@ class Bandit:
     # Reading
 
     @property
-    def _learner(self) -> Learner:
-        return self.state.learner
-
-    @property
     def model(self) -> Callable[..., Any]:
         return self.state.learner.model
 
@@ -294,8 +290,8 @@ class Bandit:
             return probabilities_of(self.state, features, among, k)
 
     def to_arviz(self, *arguments: Any, **options: Any) -> Any:
-        """The posterior for ArviZ: see `bayesbandit.bandit.arviz_export.to_arviz`."""
-        from bayesbandit.bandit.arviz_export import to_arviz
+        """The posterior for ArviZ: see `bayesbandit.diagnostics.arviz_export.to_arviz`."""
+        from bayesbandit.diagnostics.arviz_export import to_arviz
 
         with self._lock:
             return to_arviz(self, *arguments, **options)

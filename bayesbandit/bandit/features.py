@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from bayesbandit.bandit.contexts import Table, as_context, as_table
-from bayesbandit.bandit.contexts import as_contexts as as_contexts
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.values import as_array, listed, number, numbers, plain, shown
 from bayesbandit.models.arrays import Floats
 
 MAX_CATEGORIES = 2000
 """Over all features together."""
+LARGEST_FEATURE = 1e40
+"""A regression sums weighted squares of the products of two features, which must not overflow."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Encoder:
         else:
             if features.shape == self._plain_shape and features.dtype.kind in "fiub":
                 vector = features.astype(np.float64)
-                if _all_finite(vector):
+                if _all_moderate(vector):
                     return vector, self
             table = self._named(as_context(features)[None])
         matrix, encoder = self._encode(table, 1)
@@ -97,6 +98,10 @@ class Encoder:
         table = as_table(features)
         if isinstance(table, dict):
             return self._encode(table, len(next(iter(table.values()), features)))
+        if table.shape[1:] == self._plain_shape and table.dtype.kind in "fiub":
+            matrix = table.astype(np.float64, order="C")
+            if _all_moderate(matrix.ravel()):
+                return matrix, self
         return self._encode(self._named(table), len(table))
 
     def _look_up(self, features: dict[Any, Any]) -> Floats | None:
@@ -113,7 +118,7 @@ class Encoder:
                     vector[places[value]] = 1.0
         except (KeyError, TypeError, ValueError):
             return None
-        return np.array(vector)
+        return array if _all_moderate(array := np.array(vector)) else None
 
     def _named(self, matrix: np.ndarray) -> Table:
         names = range(matrix.shape[1]) if self.slots is None else self._places
@@ -129,7 +134,7 @@ class Encoder:
             known = self._places.get(name, {})
             if not self._is_category(name, column):
                 slots += [] if known else [(name, None)]
-                filled.append((name, None, numbers(column, f"feature {name!r}", count)))
+                filled.append((name, None, _numbers(column, name, count)))
                 continue
             levels, codes = self._levels(name, column, count)
             slots += [(name, level) for level in levels if level not in known]
@@ -189,6 +194,12 @@ class Encoder:
         return levels, np.array([index[value] for value in values], np.intp)
 
 
+def _numbers(column: Any, name: Any, count: int) -> Floats:
+    if not _all_moderate(values := numbers(column, f"feature {name!r}", count)):
+        raise ValueError(f"the size of feature {name!r} must be below {LARGEST_FEATURE:g}")
+    return values
+
+
 def _level(value: Any) -> Any:
     """As a file can hold it: a bin of `pandas.cut` becomes its text."""
     return str(value) if hasattr(value, "closed") else plain(value)
@@ -205,8 +216,9 @@ def _is_column(features: Any) -> bool:
 
 
 @kernel
-def _all_finite(vector: Floats) -> bool:
-    total = 0.0
-    for value in vector:
-        total += value * 0.0
-    return total == 0.0
+def _all_moderate(values: Floats) -> bool:
+    """False for a NaN too."""
+    moderate = True
+    for value in values:
+        moderate &= abs(value) < LARGEST_FEATURE
+    return moderate

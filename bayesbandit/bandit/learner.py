@@ -96,15 +96,14 @@ class Learner:
         rows = Rows(arms, columns, numbers(weight, "weight", count), self.clock.stamps(time, count))
         for row in rows.weight.argmin(), rows.weight.argmax():
             _check_weight(rows.weight[row], f" in row {row}")
-        tries = rows.weight * columns.get("trials", 1.0)
         if self.clock.half_life is None:
             self.posterior.update(rows)
-            left = 1.0
+            self.counts[0] += self._tries_in(rows)
         else:
             left = self._drift(rows.time, partial(self._update, rows))
             self.clock.live = time is None and not self.clock.in_steps
-            self.faded += np.bincount(arms, tries * (1.0 - left), len(self.faded))
-        self.counts[0] += np.bincount(arms, tries * left, len(self.faded))
+            self.faded += self._tries_in(rows, 1.0 - left)
+            self.counts[0] += self._tries_in(rows, left)
         self.history.extend(rows)
         self._prune()
 
@@ -128,6 +127,10 @@ class Learner:
         if len(other.history):
             other.posterior.update(other.rows())
         return other
+
+    def _tries_in(self, rows: Rows, share: Any = 1.0) -> Floats:
+        tries = rows.weight * (share * rows.columns.get("trials", 1.0))
+        return np.bincount(rows.arm, tries, len(self.faded)).astype(np.float64)
 
     def _update(self, rows: Rows, left: Floats) -> None:
         self.posterior.update(replace(rows, weight=rows.weight * left))

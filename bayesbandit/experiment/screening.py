@@ -39,7 +39,7 @@ class Screen:
             if layout is not self._layout:
                 self._scratch, self._layout = layout.prior(replica.model), layout
             if isinstance(self._scratch, ExactPosterior):
-                self._scratch.update(rows)
+                _add_to(self._scratch, rows)
                 return
             if _is_possible(self._scratch, rows).all():
                 return
@@ -55,6 +55,13 @@ class Screen:
             contexts = from_json(record.features for record in records)
             columns["features"] = layout.encoder.encode_many(contexts)[0]
         return Rows.of([record.arm for record in records], **columns)
+
+
+def _add_to(posterior: ExactPosterior, rows: Rows) -> None:
+    if len(rows) > 1:
+        posterior.update(rows)
+    else:  # which spares a regression its refactoring
+        posterior.update_one(int(rows.arm[0]), {name: at[0] for name, at in rows.columns.items()})
 
 
 def _is_possible(prior: Any, rows: Rows) -> Any:

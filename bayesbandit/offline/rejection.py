@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.bandit.bandit import Bandit
-from bayesbandit.bandit.features import as_contexts
+from bayesbandit.bandit.contexts import as_contexts
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.models.arrays import Ints
 from bayesbandit.offline.estimate import Estimate

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bayesbandit.bandit.arms import Arms
 from bayesbandit.bandit.bandit import Bandit
-from bayesbandit.bandit.features import as_contexts
+from bayesbandit.bandit.contexts import as_contexts
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.values import numbers
 from bayesbandit.models.arrays import Floats, Ints

@@ -11,10 +11,11 @@ from typing import final
 
 import numpy as np
 
-from bayesbandit.models.arrays import Floats
+from bayesbandit.inference.kernel import kernel
+from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.pooled import check_settings
 from bayesbandit.policies.policy import Policy
-from bayesbandit.policies.selection import best_of_one
+from bayesbandit.policies.selection import best_by_lot
 from bayesbandit.policies.situation import Situation
 
 
@@ -40,14 +41,14 @@ class EpsilonGreedy(Policy):
         return np.where(explores, 0.0, situation.means())
 
     def choose(self, situation: Situation) -> int:
-        epsilon, rng, available = self.epsilon, situation.rng, situation.available
+        epsilon = self.epsilon
         if self.decay_after is not None or type(epsilon) is not float:
             epsilon = self._epsilon_at(situation.step)
+        means = situation.posterior.mean_values(situation.features)
         # A raw word costs half of `rng.random()`. Its low half is random in every generator.
-        if rng.bit_generator.random_raw() & 0xFFFFFFFF < epsilon * 2.0**32:
-            arms = range(situation.n_arms) if available is None else np.flatnonzero(available)
-            return arms[int(rng.random() * len(arms))]
-        return best_of_one(situation.posterior.mean_values(situation.features), situation)
+        lot = (situation.rng.bit_generator.random_raw() & 0xFFFFFFFF) * 2.0**-32
+        arm = _choose(means, situation.available, epsilon, lot)
+        return arm if arm >= 0 else super().choose(situation)
 
     def scenarios(self, situation: Situation, count: int) -> tuple[Floats, Floats]:
         epsilon, means = self._epsilon_at(situation.step), situation.means()
@@ -56,6 +57,14 @@ class EpsilonGreedy(Policy):
     def _epsilon_at(self, step: float) -> float:
         epsilon = _checked(self.epsilon(step)) if callable(self.epsilon) else self.epsilon
         return epsilon * min(1.0, (self.decay_after or step) / step)
+
+
+@kernel
+def _choose(means: Floats, available: Bools | None, epsilon: float, lot: float) -> int:
+    """One uniform `lot` says whether to explore, and what is left of it breaks ties."""
+    if lot < epsilon:
+        return best_by_lot(np.zeros(len(means)), available, lot / epsilon)
+    return best_by_lot(means, available, (lot - epsilon) / (1.0 - epsilon))
 
 
 def _checked(epsilon: object) -> float:

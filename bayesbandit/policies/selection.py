@@ -92,19 +92,27 @@ def _sole_best(scores: Floats, n_arms: int, available: Bools | None) -> int:
 
 
 @kernel
+def best_by_lot(scores: Floats, available: Bools | None, lot: float) -> int:
+    """The best arm of one run, where `lot`, from 0 to 1, settles a tie; -1 if there is a NaN."""
+    arm, tied = _leaders(scores, available)
+    if not tied:
+        return -1
+    highest, to_skip = scores[arm], min(int(lot * tied), tied - 1)
+    while to_skip:
+        arm += 1
+        if scores[arm] == highest and (available is None or available[arm]):
+            to_skip -= 1
+    return arm
+
+
+@kernel
 def _best(scores: Floats, available: Bools | None, seed: float, arms: Ints) -> bool:
     state = variates.stream(seed)
     for run in range(len(scores)):
-        arm, tied = _leaders(scores[run], available)
-        if not tied:
+        state, lot = variates.uniform(state)
+        arms[run] = best_by_lot(scores[run], available, lot)
+        if arms[run] < 0:
             return False
-        state, u = variates.uniform(state)
-        highest, to_skip = scores[run, arm], int(u * tied)
-        while to_skip:
-            arm += 1
-            if scores[run, arm] == highest and (available is None or available[arm]):
-                to_skip -= 1
-        arms[run] = arm
     return True
 
 

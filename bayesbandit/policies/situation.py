@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesbandit.inference.closed_forms.base import ClosedForm, ExactPosterior
+from bayesbandit.inference.closed_forms.base import ExactPosterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.models.arrays import Bools, Floats
 
@@ -72,7 +72,7 @@ class Situation:
 
     def averages(self) -> Floats:
         """Each arm's average reward where that estimates its value, and `means` elsewhere."""
-        if not isinstance(self.posterior, ClosedForm):
+        if not hasattr(self.posterior, "average_rewards"):
             return self.means()
         averages = self.posterior.average_rewards()
         return averages[None] if len(self.counts) == 1 else self._per_run(lambda _: averages)

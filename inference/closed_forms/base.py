@@ -16,7 +16,7 @@ from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.reward_model import RewardModel
 
 LARGEST = 1e100
-"""Of a reward, a feature or a weight: a weighted sum of larger squares overflows."""
+"""Of a reward or a weight: a weighted sum of larger squares overflows."""
 
 
 class ExactPosterior(Posterior):
@@ -34,10 +34,20 @@ class ExactPosterior(Posterior):
     def value_quantiles(self, level: float, features: Floats | None) -> Floats:
         return self.marginals(features).quantiles(level)
 
-    def _check_arms(self, rows: Rows) -> None:
-        """Kernels do not check their indices."""
+    def _check_rows(self, rows: Rows, possible: Bools, rule: str) -> None:
         if len(rows) and not 0 <= rows.arm.min() <= rows.arm.max() < self.n_arms:
             raise ValueError(f"arms must be numbered from 0 to {self.n_arms - 1}")
+        if not possible.all():
+            row = int(possible.argmin())
+            where = f" in row {row}" if len(rows) > 1 else ""
+            raise ValueError(
+                f"the reward {rows.columns['reward'][row]:g}{where} is outside the support of "
+                f"{type(self.model).__name__}: {rule}"
+            )
+
+    def _check_sizes(self, rows: Rows) -> None:
+        moderate = np.abs(rows.columns["reward"]) < LARGEST
+        self._check_rows(rows, moderate, f"its size must be below {LARGEST:g}")
 
     def _signature(self) -> str:
         """The model as text that is the same for 1, 1.0 and NumPy's 1."""
@@ -109,13 +119,3 @@ class ClosedForm(ExactPosterior):
 
     def _statistics_changed(self) -> None:
         """A subclass drops here what it has derived from the table."""
-
-    def _check_rows(self, rows: Rows, possible: Bools, rule: str) -> None:
-        self._check_arms(rows)
-        if not possible.all():
-            row = int(possible.argmin())
-            where = f" in row {row}" if len(rows) > 1 else ""
-            raise ValueError(
-                f"the reward {rows.columns['reward'][row]:g}{where} is outside the support of "
-                f"{type(self.model).__name__}: {rule}"
-            )

@@ -30,7 +30,6 @@ class LinearPosterior(ExactPosterior):
     def __init__(self, model: Linear, n_arms: int, arm_features: Floats | None = None) -> None:
         self.model, self.n_arms, self.optional_columns = model, n_arms, {}
         table = np.empty((n_arms, 0)) if arm_features is None else arm_features
-        _check_size(table)
         self.n_features = None if model.feature_range is None else len(model.feature_range[0])
         self._regressions = Regressions(model, table, self.n_features or 0)
         self.independent = not self._regressions.shared
@@ -39,9 +38,8 @@ class LinearPosterior(ExactPosterior):
 
     def update(self, rows: Rows) -> None:
         if len(rows):
-            self._check_arms(rows)
+            self._check_sizes(rows)
             table = np.column_stack([rows.columns["features"], rows.columns["reward"]])
-            _check_size(table)
             self._regressions, self._current = self._of_width(table.shape[1] - 1), None
             self.n_features = table.shape[1] - 1
             self._regressions.add_rows(rows.arm, table, rows.weight / self._lag)
@@ -49,7 +47,7 @@ class LinearPosterior(ExactPosterior):
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
         features, reward = row["features"], float(row["reward"])
         usual = len(features) == self.n_features and 0 <= arm < self.n_arms
-        if usual and frames.is_moderate(features, reward):
+        if usual and -LARGEST < reward < LARGEST:
             self._current = None
             self._regressions.add_row(arm, features, reward, weight / self._lag)
         else:
@@ -61,9 +59,7 @@ class LinearPosterior(ExactPosterior):
             self._regressions, self._lag = self._regressions.faded(self._lag), 1.0
 
     def add_arm(self, arm_features: Floats | None = None) -> None:
-        row = np.empty(0) if arm_features is None else arm_features
-        _check_size(row)
-        self._regressions.add_arm(row)
+        self._regressions.add_arm(np.empty(0) if arm_features is None else arm_features)
         self.n_arms, self._current = self.n_arms + 1, None
 
     def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
@@ -157,8 +153,3 @@ class LinearPosterior(ExactPosterior):
         if features.shape[-1] != self.n_features:
             return self._of_width(features.shape[-1]), contexts
         return self._regressions if may_lag else self._caught_up(), contexts
-
-
-def _check_size(values: Floats) -> None:
-    if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
-        raise ValueError(f"the size of features and rewards must be below {LARGEST:g}")

@@ -44,9 +44,8 @@ class NormalPosterior(ClosedForm):
         return parameters
 
     def update(self, rows: Rows) -> None:
-        reward = rows.columns["reward"]
-        self._check_rows(rows, np.abs(reward) < LARGEST, f"its size must be below {LARGEST:g}")
-        _add_rows(self._statistics, self._pooled, rows.arm, reward, rows.weight)
+        self._check_sizes(rows)
+        _add_rows(self._statistics, self._pooled, rows.arm, rows.columns["reward"], rows.weight)
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
         reward = row["reward"]

@@ -78,6 +78,7 @@ def test_rewards_may_come_late_and_in_any_order():
         (lambda b: b.update("a", 1, weight=-1), "weight"),
         (lambda b: b.update("a", 1, weight=1e308), "weight"),
         (lambda b: b.update("a", 1, trials=1e308), "trials"),
+        (lambda b: b.observe(["a"], [1], trials=1e300, weight=1e90), "trials"),
         (lambda b: b.update("a", 1, trials=2.5), "here 2.5"),
         (lambda b: b.observe(["a", "b"], [1, 1], weight=[1, -1]), "-1 in row 1"),
         (lambda b: b.observe(["a", "b"], np.ma.masked_equal([1, 0], 0)), "row 1 must be a finite"),

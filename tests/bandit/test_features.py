@@ -92,6 +92,8 @@ def test_each_context_of_a_batch_gets_its_own_best_arm(policy, propensities):
         (lambda b: b.choose({"age": 1, "device": "tv"}), "missing 'member'"),
         (lambda b: b.choose({**PERSON, "height": 2}), "unknown 'height'"),
         (lambda b: b.choose({**PERSON, "age": np.nan}), "'age'.*finite"),
+        (lambda b: b.choose({**PERSON, "age": 1e300}), "'age' must be below"),
+        (lambda b: b.observe([0], [1e300], [PERSON]), "1e.300 is outside the support"),
         (lambda b: b.choose({**PERSON, "age": "old"}), "'age'.*'old'"),
         (lambda b: b.choose({**PERSON, "device": None}), "'device' is a category"),
         (lambda b: b.choose({**PERSON, "device": "new"}, among=[7]), "unknown arm"),

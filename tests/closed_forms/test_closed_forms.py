@@ -136,6 +136,12 @@ def test_linear_agrees_with_least_squares_however_precise_and_collinear(noise):
     assert posterior.marginals(one_hots[0]).sds()[0] == pytest.approx(sd, rel=0.05)
 
 
+def test_vast_weights_are_not_taken_for_rounding():
+    posterior = make_posterior(Linear(), 1)
+    posterior.update(Rows.of(0, 1e40, reward=[1, 3, 8], features=[[0], [1], [2]]))
+    assert posterior.mean_values(np.array([2.0]))[0] == pytest.approx(7.5)
+
+
 def test_a_growing_range_gives_what_a_refit_does():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(90, 6)) * np.linspace(1, 3, 90)[:, None] + [0, 0, 0, 0, 0, 50]

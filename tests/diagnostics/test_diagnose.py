@@ -81,7 +81,7 @@ def test_real_revenue_fits_revenue_and_not_a_normal(shared_data):
 
 def test_a_starved_sampler_is_flagged():
     bandit = bb.Bandit(1, known_noise)
-    bandit._learner.posterior = ProgramPosterior(known_noise, 1, particles=32)
+    bandit.state.learner.posterior = ProgramPosterior(known_noise, 1, particles=32)
     bandit.observe([0] * 20, rng().normal(size=20))
     assert "only 32 particles" in bandit.diagnose().problems[0].finding
 

@@ -19,6 +19,8 @@ LOG_NARROWING, DATA_DATA, DATA_PRIOR, PRIOR_PRIOR = range(4)
 
 _ROUNDING = 1e-15
 """Of a sum of squares, relative to it; times the root of the number of rows."""
+_MOST_ROWS = 1e8
+"""A greater count comes from weights, which add no rounding."""
 
 
 @kernel
@@ -40,7 +42,8 @@ def _multiply_out(factor: Floats, fit: Floats) -> None:
 @kernel(fastmath=True)
 def _factor(gram: Floats, prior: Floats, factor: Floats, row: Floats) -> float:
     """Cholesky's method, row by row. Returns log det R."""
-    size, log_det, rounding = len(factor), 0.0, _ROUNDING * math.sqrt(1.0 + gram[0, 0])
+    size, log_det = len(factor), 0.0
+    rounding = _ROUNDING * math.sqrt(1.0 + min(gram[0, 0], _MOST_ROWS))
     for i in range(size):
         for j in range(size):
             row[j] = gram[i, j] + prior[i, j]

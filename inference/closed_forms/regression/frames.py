@@ -8,7 +8,6 @@ The kernels of a single step take their arrays one by one, which is the quickest
 
 import numpy as np
 
-from bayesbandit.inference.closed_forms.base import LARGEST
 from bayesbandit.inference.closed_forms.normal import add_moment, fill_prior
 from bayesbandit.inference.closed_forms.regression import factors as factoring
 from bayesbandit.inference.closed_forms.regression import mixtures
@@ -43,14 +42,6 @@ def mixture(
         settings[0], settings[1], settings[2], count, average, squares, share
     )
     return mixtures.components(grams, fits, spreads, mean - origin, unit), mean - origin, origin
-
-
-@kernel
-def is_moderate(features: Floats, reward: float) -> bool:
-    moderate = abs(reward) < LARGEST
-    for value in features:
-        moderate &= abs(value) < LARGEST
-    return moderate
 
 
 @kernel
