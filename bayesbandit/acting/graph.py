@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesbandit.models.tables import as_csr, entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.lookahead import successors
 from bayesbandit.solvers.solution import Solution
 
 _MAX_NAMES = 6
@@ -27,9 +27,9 @@ def policy_graph(solution: Solution, max_nodes: int = 100) -> str:
     names = [str(model.visible_names[label]) * (len(firsts) > 1) for label in model.visible[firsts]]
     graph.link("start", 0, starts, names)
     while graph.waiting:
-        node, step, action, belief = graph.waiting.popleft()
+        node, step, action, (states, probs) = graph.waiting.popleft()
         if step + 1 != solution.horizon:
-            signals, beliefs = _successors(model, belief, action)
+            signals, _, beliefs = successors(model, states, probs, action)
             graph.link(node, step + 1, beliefs, list(_signal_names(model, signals)))
     return digraph(graph.lines, max_nodes)
 
@@ -58,12 +58,14 @@ class _Graph:
         winners = self.solution.vectors(step).best_rows(beliefs)[0].tolist()
         edges = collections.defaultdict(list)
         for row, (winner, name) in enumerate(zip(winners, names, strict=True)):
-            edges[self._node(step, winner, beliefs[[row]])].append(name)
+            entries = slice(*beliefs.indptr[row : row + 2])
+            belief = beliefs.indices[entries], beliefs.data[entries]
+            edges[self._node(step, winner, belief)].append(name)
         self.lines += [edge(source, target, listed) for target, listed in edges.items()]
 
-    def _node(self, step: int, winner: int, belief: sparse.csr_array) -> str:
+    def _node(self, step: int, winner: int, belief: tuple[Any, Any]) -> str:
         model, key = self.solution.model, (step if self.solution.horizon else 0, winner)
-        if model.terminal[belief.indices[0]]:
+        if model.terminal[belief[0][0]]:
             return self._special(_END)
         if key not in self.nodes:
             if len(self.nodes) >= self.max_nodes:
@@ -78,14 +80,6 @@ class _Graph:
         if declaration not in self.lines:
             self.lines.append(declaration)
         return declaration.split()[0]
-
-
-def _successors(model: TabularPOMDP, belief: sparse.csr_array, action: int) -> tuple[Any, Any]:
-    """The possible signals, and the belief after each."""
-    joint = as_csr(model.signals.matrices[action].T.multiply(belief @ model.transitions[action]))
-    joint.data /= joint.sum(axis=1)[entry_rows(joint)]
-    signals = np.flatnonzero(np.diff(joint.indptr))
-    return signals, joint[signals]
 
 
 def _signal_names(model: TabularPOMDP, signals: Any) -> Iterator[str]:

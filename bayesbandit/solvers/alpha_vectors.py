@@ -8,13 +8,31 @@ blocks that hold them.
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
+
+_DENSE = 0.15  # past this share of non-zero entries, a matrix product beats the sparse loop
+_SCORES = 2**20  # that one product makes
+
+
+class _Lookup(NamedTuple):
+    """State s is in `blocks[starts[s]:starts[s + 1]]`, with its values from `row_starts` on.
+
+    The first `planned` blocks are all but the fallback: a last block of one vector over all states.
+    """
+
+    starts: Ints
+    blocks: Ints
+    row_starts: Ints
+    vector_starts: Ints
+    values: Floats
+    floor: float
+    planned: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,44 +108,55 @@ class AlphaVectors:
             matrix[first : first + len(vectors), states] = vectors
         return matrix
 
-    def best(self, states: NDArray[Any], probs: Floats) -> tuple[int, float]:
-        """The best vector's number and value, at the belief with `probs` on `states`."""
-        return _best(states.astype(np.int32, copy=False), probs, self.floor, *self._lookup)
+    def best(self, states: NDArray[Any], probs: Floats) -> tuple[int, float, bool]:
+        """The best vector's number and value, at the belief with `probs` on `states`.
+
+        Last comes whether the belief is spread: whether no block that was planned for holds it all.
+        """
+        return _best(states.astype(np.int32, copy=False), probs, self._lookup)
 
     def best_rows(self, beliefs: Any) -> tuple[Ints, Floats]:
-        """`best` for each row of a CSR matrix [beliefs, states]."""
+        """The best vector's number and value for each row of a CSR matrix [beliefs, states]."""
         if beliefs.shape[1] != self.n_states:
             raise ValueError(f"beliefs have {beliefs.shape[1]} states, not {self.n_states}")
+        is_one_matrix = self.state_starts[1] == len(self.states) == self.n_states
+        if is_one_matrix and beliefs.nnz > _DENSE * beliefs.shape[0] * self.n_states:
+            return self._best_by_products(beliefs)
         starts, states = beliefs.indptr.astype(np.int64), beliefs.indices.astype(np.int32)
-        return _best_rows(starts, states, beliefs.data, self.floor, self._lookup)
+        return _best_rows(starts, states, beliefs.data, self._lookup)
+
+    def _best_by_products(self, beliefs: Any) -> tuple[Ints, Floats]:
+        matrix, count = self.values.reshape(self.n_states, -1), beliefs.shape[0]
+        winners, values = np.empty(count, np.int64), np.empty(count)
+        step = max(_SCORES // max(matrix.shape), 1)
+        for first in range(0, count, step):
+            rows = slice(first, first + step)
+            scores = beliefs[rows].toarray()[:, self.states] @ matrix
+            winners[rows] = scores.argmax(axis=1)
+            values[rows] = scores[np.arange(len(scores)), winners[rows]]
+        return winners, values
 
     @functools.cached_property
     def _value_starts(self) -> Ints:
         return np.cumsum([0, *(np.diff(self.state_starts) * np.diff(self.vector_starts))])
 
     @functools.cached_property
-    def _lookup(self) -> tuple[Ints, Ints, Ints, Ints, Floats]:
-        """By state: the blocks that hold it, and where its row of `values` starts in each."""
-        heights = np.diff(self.state_starts)
+    def _lookup(self) -> _Lookup:
+        heights, widths = np.diff(self.state_starts), np.diff(self.vector_starts)
         block = np.repeat(np.arange(len(heights)), heights)
         row = np.arange(len(block)) - self.state_starts[block]
-        row_start = self._value_starts[block] + row * np.diff(self.vector_starts)[block]
+        row_start = self._value_starts[block] + row * widths[block]
         order = np.argsort(self.states, kind="stable")
         starts = np.searchsorted(self.states[order], np.arange(self.n_states + 1))
-        return starts, block[order], row_start[order], self.vector_starts, self.values
+        has_fallback = len(heights) > 1 and (heights[-1], widths[-1]) == (self.n_states, 1)
+        by_state = starts, block[order], row_start[order]
+        planned = len(heights) - has_fallback
+        return _Lookup(*by_state, self.vector_starts, self.values, self.floor, planned)
 
 
 @kernel(fastmath={"contract"})
-def _best(
-    states: NDArray[np.int32],
-    probs: Floats,
-    floor: float,
-    starts: Ints,
-    blocks: Ints,
-    row_starts: Ints,
-    vector_starts: Ints,
-    values: Floats,
-) -> tuple[int, float]:
+def _best(states: NDArray[np.int32], probs: Floats, lookup: _Lookup) -> tuple[int, float, bool]:
+    starts, blocks, row_starts, vector_starts, values, floor, planned = lookup
     scores = np.empty(vector_starts[-1])
     inside = np.zeros(len(vector_starts) - 1)
     total = 0.0
@@ -143,22 +172,23 @@ def _best(
             inside[block] += prob
             for j in range(len(part)):
                 part[j] += prob * row[j]
-    winner, value = 0, -np.inf
+    winner, value, is_spread = 0, -np.inf, True
     for block in range(len(inside)):
         if inside[block] > 0:
+            is_spread &= block >= planned or inside[block] < total
             outside = floor * (total - inside[block])
             for j in range(vector_starts[block], vector_starts[block + 1]):
                 if scores[j] + outside > value:
                     winner, value = j, scores[j] + outside
-    return winner, floor * total if value == -np.inf else value
+    return winner, floor * total if value == -np.inf else value, is_spread
 
 
 @kernel
 def _best_rows(
-    starts: Ints, states: NDArray[np.int32], probs: Floats, floor: float, lookup: Any
+    starts: Ints, states: NDArray[np.int32], probs: Floats, lookup: _Lookup
 ) -> tuple[Ints, Floats]:
     winners, values = np.empty(len(starts) - 1, np.int64), np.empty(len(starts) - 1)
     for i in range(len(winners)):
         first, last = starts[i], starts[i + 1]
-        winners[i], values[i] = _best(states[first:last], probs[first:last], floor, *lookup)
+        winners[i], values[i], _ = _best(states[first:last], probs[first:last], lookup)
     return winners, values

@@ -5,18 +5,20 @@ import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesbandit.inference.pomdp.errors import NotFinite
+from bayesbandit.inference.values import whole
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers import sampled
 from bayesbandit.solvers.anytime import Run
 from bayesbandit.solvers.lower.extraction import extract_policy
-from bayesbandit.solvers.point_based.rounds import point_based
+from bayesbandit.solvers.point_based.pbvi import pbvi
+from bayesbandit.solvers.point_based.perseus import perseus
 from bayesbandit.solvers.point_based.sarsop import sarsop
 from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.solution import Solution, sparse_belief
@@ -24,6 +26,8 @@ from bayesbandit.solvers.solution import Solution, sparse_belief
 METHODS = ("sarsop", "pbvi", "perseus", "exact")
 
 _MAX_THREADS = 256
+_PRUNING_SHARE = 0.12  # of the time past a short run's, which is kept back to prune the policy
+_SHORT_RUN = 5.0  # seconds
 
 
 def solve(
@@ -60,11 +64,10 @@ def solve(
         method = "sarsop" if horizon is None else "exact"
     _check_method(method, beliefs, horizon)
     _check_amounts(precision=precision, time_limit=time_limit, memory_limit=memory_limit)
-    _check_counts(threads=threads, trials=trials, horizon=horizon)
-    if threads > _MAX_THREADS:
-        raise ValueError(f"threads must be at most {_MAX_THREADS}, not {threads}")
-    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-        raise ValueError(f"seed must be a whole number, 0 or more, or None, not {seed!r}")
+    threads = whole(threads, "threads", 1, _MAX_THREADS)
+    trials = None if trials is None else whole(trials, "trials", 1)
+    horizon = None if horizon is None else whole(horizon, "horizon", 1)
+    seed = None if seed is None else whole(seed, "seed", 0)
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
     began = time.perf_counter()
@@ -92,7 +95,7 @@ def solve(
 
             return solve_exact(table, run, horizon)
         points = None if beliefs is None else _belief_matrix(beliefs, table)
-        return _solve_point_based(table, run, int(threads), seed, trials, points)
+        return _solve_point_based(table, run, threads, seed, trials, points)
 
 
 def _solve_point_based(
@@ -103,14 +106,16 @@ def _solve_point_based(
     trials: int | None,
     beliefs: sparse.csr_array | None,
 ) -> Solution:
-    # After a long search, pruning the policy takes about a tenth as long again.
-    run.time_limit = min(run.time_limit, 0.88 * run.time_limit + 0.6)
+    if run.time_limit > _SHORT_RUN:
+        run.time_limit = _SHORT_RUN + (1 - _PRUNING_SHARE) * (run.time_limit - _SHORT_RUN)
     with ThreadPoolExecutor(max(threads - 1, 1)) as helpers:
         search = Search(table, run, seed, helpers, threads, beliefs)
         if run.method == "sarsop":
             sarsop(search, trials)
+        elif run.method == "pbvi":
+            pbvi(search, trials, beliefs is None)
         else:
-            point_based(search, trials, beliefs is None, seed)
+            perseus(search, trials, beliefs is None, seed)
         return run.solution(table, (extract_policy(search),))
 
 
@@ -155,10 +160,3 @@ def _check_amounts(**amounts: Any) -> None:
         is_absent = amount is None and name != "precision"
         if not (is_absent or (isinstance(amount, Real) and float(amount) >= 0)):
             raise ValueError(f"{name} must be a number, 0 or more, not {amount!r}")
-
-
-def _check_counts(**counts: Any) -> None:
-    for name, count in counts.items():
-        is_absent = count is None and name != "threads"
-        if not (is_absent or (isinstance(count, Integral) and int(count) >= 1)):
-            raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")

@@ -13,6 +13,7 @@ from bayesbandit.archive import PathLike, replacing
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
+from bayesbandit.solvers.lookahead import look_ahead
 
 _SUM_TOLERANCE = 1e-4
 
@@ -65,14 +66,19 @@ class Solution:
         `step` counts from 0 and matters only with a horizon. By default it is the number of
         updates that the belief has had.
         """
-        vectors = self.vectors(getattr(belief, "steps", 0) if step is None else step)
-        winner, _ = vectors.best(*sparse_belief(belief, self.model))
-        return self.model.actions[vectors.actions[winner]]
+        return self.model.actions[self._decide(belief, step)[0]]
 
     def value(self, belief: Any, step: int | None = None) -> float:
         """A lower bound on the return of following `action` from this belief on."""
+        return self._decide(belief, step)[1]
+
+    def _decide(self, belief: Any, step: int | None) -> tuple[int, float]:
         vectors = self.vectors(getattr(belief, "steps", 0) if step is None else step)
-        return vectors.best(*sparse_belief(belief, self.model))[1]
+        states, probs = sparse_belief(belief, self.model)
+        winner, value, is_spread = vectors.best(states, probs)
+        if is_spread:
+            return look_ahead(self.model, vectors, states, probs)
+        return vectors.actions[winner], value
 
     def vectors(self, step: int = 0) -> AlphaVectors:
         """The alpha vectors that decide a step."""

@@ -108,7 +108,7 @@ def nearest(vectors: Floats, others: Floats) -> Ints:
     """For each row of `vectors`, the column of `others` that can replace it with least loss."""
     found, scores = np.empty(len(vectors), np.int64), np.empty(others.shape[1])
     for i in range(len(vectors)):
-        found[i] = closest(vectors[i], others, others.shape[1], scores)[0]
+        found[i] = closest(vectors[i], others, others.shape[1], 1, scores)[0]
     return found
 
 

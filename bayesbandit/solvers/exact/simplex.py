@@ -19,6 +19,7 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
 _MAX_TIGHT = 400
+_SAMPLED_STATES = 16  # choose the first basis: looking at all would cost more than the pivots
 _TINY = 1e-13
 _PIVOT = 1e-10
 _GAP = np.iinfo(np.int64).min
@@ -65,11 +66,12 @@ def advantage(
     Stops once the upper bound is at most `low`, or the lower is over `high`. Also returns j: the
     lower bound is attained with `basis.belief[1:j]` on the states `basis.tight[1:j]`.
     """
-    nearest, upper = closest(v, others, count, basis.scores)
-    if upper <= low:
+    stride = 1 if len(v) <= 4 * _SAMPLED_STATES else len(v) // _SAMPLED_STATES
+    nearest, upper = closest(v, others, count, stride, basis.scores)
+    if upper <= low and stride == 1:
         return -np.inf, upper, 0
     at_gap = _start(v, others, nearest, basis)
-    lower, rows = -np.inf, 2
+    lower, upper, rows = -np.inf, basis.inverse[0, at_gap], 2
     for _ in range(100 + 20 * len(basis.tight)):
         gap = basis.inverse[0, at_gap]
         if gap <= low or rows == len(basis.tight):
@@ -95,11 +97,13 @@ def advantage(
 
 
 @kernel(fastmath={"nnan", "nsz"})
-def closest(v: Floats, others: Floats, count: int, scores: Floats) -> tuple[int, float]:
-    """The column that `v` exceeds by least in its best state, and by how much."""
+def closest(
+    v: Floats, others: Floats, count: int, stride: int, scores: Floats
+) -> tuple[int, float]:
+    """The column that `v` exceeds by least, over every `stride`-th state, and by how much."""
     for w in range(count):
         scores[w] = v[0] - others[0, w]
-    for s in range(1, len(v)):
+    for s in range(stride, len(v), stride):
         row, own = others[s], v[s]
         for w in range(count):
             scores[w] = max(scores[w], own - row[w])

@@ -1,4 +1,8 @@
-"""The policy that a search ends with."""
+"""The policy that a search ends with.
+
+Most of the vectors are by then kept only because a winner was built on them. A last step of policy
+iteration, whose copies of the winners lead only to each other, usually earns as much without them.
+"""
 
 import numpy as np
 
@@ -14,16 +18,22 @@ from bayesbandit.solvers.storage.crew import SLICE
 from bayesbandit.solvers.storage.state import Worker
 
 _BLOATED = 6  # vectors kept for each winner
+_MANY_LOSERS = 10_000  # so many slow acting down, however many winners there are
 _LOSS = 0.02  # the share of the gap that a smaller policy may give up
-_SHRINKING_WORK = 10 * SLICE
+_EVALUATING_SHARE = 0.05  # of the search's work
+_LEAST_EVALUATING_WORK = 10 * SLICE
 
 
 def extract_policy(search: Search) -> AlphaVectors:
     """The pruned vectors, and a blind one for beliefs that the start cannot lead to."""
     winners = prune(search)
     search.record()
-    if search.pools.used[pools.VECTORS] > _BLOATED * len(winners):
+    if search.pools.used[pools.VECTORS] > min(_BLOATED * len(winners), len(winners) + _MANY_LOSERS):
         _shrink(search, winners)
+    return _alpha_vectors(search)
+
+
+def _alpha_vectors(search: Search) -> AlphaVectors:
     n_states, blocks = search.model.n_states, search.blocks
     records = search.vectors.records[: search.pools.used[pools.VECTORS]]
     order = np.argsort(records["block"], kind="stable")
@@ -44,11 +54,12 @@ def extract_policy(search: Search) -> AlphaVectors:
 
 def _shrink(search: Search, winners: Ints) -> None:
     """Keep only a closed copy of the winners, if it earns nearly as much."""
-    run, end = search.run, search.work + _SHRINKING_WORK
+    run = search.run
     loss = _LOSS * run.gap
     if run.stopped == "precision":
         loss = min(loss, 0.99 * (run.precision - run.gap))
     copies = copy_winners(search, winners)
+    end = search.work + max(_EVALUATING_SHARE * search.work, _LEAST_EVALUATING_WORK)
     evaluate_copies(search, copies, max(loss, 1e-3 * run.gap) / 2, lambda: search.work >= end)
     for chosen in np.append(np.arange(len(search.blocks)), copies), winners:
         search_only(search, chosen)

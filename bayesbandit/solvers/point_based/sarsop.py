@@ -8,13 +8,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from bayesbandit.solvers.lower.policy_iteration import improve_policy
 from bayesbandit.solvers.lower.pruning import prune
 from bayesbandit.solvers.point_based.trials import run_trials
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.storage.crew import SLICE
 from bayesbandit.solvers.upper.value_iteration import solve_upper, sweep_upper
 
 _FIRST_ROUND = 200_000
@@ -29,9 +26,8 @@ def sarsop(search: Search, trials: int | None) -> None:
     lower, upper = _Chore(improve_policy), _Chore(solve_upper)
     while not search.should_stop():
         work = max(_FIRST_ROUND, int(_ROUND * search.work))
-        end, gap = search.work + work, run.gap
-        while search.work < end and left > 0 and not search.should_stop():
-            left -= _run_slice(search, min(work // 4, SLICE), left)
+        gap = run.gap
+        left -= run_trials(search, work, left)
         if left <= 0 and not search.should_stop():
             run.stop("trial limit")
         rate = (gap - run.gap) / work
@@ -39,18 +35,6 @@ def sarsop(search: Search, trials: int | None) -> None:
             upper.consider(search, work, rate)
         if not lower.consider(search, work, rate) and not run.stopped:
             prune(search)
-
-
-def _run_slice(search: Search, work: int, trials: int) -> int:
-    lower, upper = search.start_bounds()
-    shares, threads = np.cumsum(np.maximum(upper - lower, 0)), len(search.crew)
-    precision = 0.999 * search.run.precision
-    done = search.crew.each(
-        lambda worker, k: run_trials(
-            worker, shares, precision, work, trials // threads + (k < trials % threads)
-        )
-    )
-    return sum(done)
 
 
 @dataclass

@@ -7,13 +7,17 @@ interpolating. It goes on to one of those points, or makes the edge's belief a n
 proportion. So nodes appear only where they are needed, and the graph has cycles.
 """
 
+import sys
+
 import numpy as np
 
 from bayesbandit.inference.native.atomics import exchange, lock
 from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Floats
 from bayesbandit.solvers.lower.backup import back_up, choice_lower, node_lower
+from bayesbandit.solvers.search import Search
 from bayesbandit.solvers.storage.blocks import position
+from bayesbandit.solvers.storage.crew import SLICE, must_pause
 from bayesbandit.solvers.storage.graph import (
     add_node,
     best_of,
@@ -33,17 +37,35 @@ _LOYALTY = 0.9  # their chance of doing so at each step
 _FULL_BACKUPS = 0.05  # the share of backups that try every action
 _LEAST_ERROR = 0.02  # of an edge's gap; the estimate is too low while the lower bound is poor
 _TRIMMING = 10.0  # how boldly a new node drops its least likely states
-_MAX_DRAWS = 32
+_MAX_DRAWS = 32  # of a start whose gap is still open
+_SLICES = 4  # at least, so that the bounds are looked at in between
+
+
+def run_trials(search: Search, work: int, trials: int = sys.maxsize) -> int:
+    """Go on for so much `work`, or until `trials` trials are complete. Returns how many were."""
+    end, done = search.work + work, 0
+    while search.work < end and done < trials and not search.should_stop():
+        done += _run_slice(search, min(work // _SLICES, SLICE), trials - done)
+    return done
+
+
+def _run_slice(search: Search, work: int, trials: int) -> int:
+    lower, upper = search.start_bounds()
+    shares, threads = np.cumsum(np.maximum(upper - lower, 0)), len(search.crew)
+    precision = 0.999 * search.run.precision  # so that rounding cannot keep the sum above it
+    done = search.crew.each(
+        lambda worker, k: _run_trials(
+            worker, shares, precision, work, trials // threads + (k < trials % threads)
+        )
+    )
+    return sum(done)
 
 
 @entry
-def run_trials(worker: Worker, shares: Floats, precision: float, work: int, trials: int) -> int:
-    """Go on for so much `work`, or until `trials` trials are complete. Returns how many were.
-
-    The first nodes are the starts, and `shares` their cumulative gaps. A trial may span calls.
-    """
+def _run_trials(worker: Worker, shares: Floats, precision: float, work: int, trials: int) -> int:
+    """`shares` are the cumulative gaps of the starts, the first nodes. A trial may span calls."""
     trial, end, done = worker.trial[0], worker.work[0] + work, 0
-    while done < trials and worker.work[0] < end and not worker.pools.pause[0]:
+    while done < trials and not must_pause(worker, end):
         if trial.node >= 0:
             _descend(worker)
         elif trial.depth > 0:

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from bayesbandit.inference.native.kernels import inner
 from bayesbandit.solvers.storage.state import Worker
 
 SLICE = 30_000_000  # the work between looks at the clock: a few hundredths of a second
@@ -48,3 +49,9 @@ class Crew:
             return [kernel(self.lead, items.start, items.stop, *args)]
         cuts = [items.start + len(items) * k // len(self) for k in range(len(self) + 1)]
         return self.each(lambda worker, k: kernel(worker, cuts[k], cuts[k + 1], *args))
+
+
+@inner
+def must_pause(worker: Worker, end: int) -> bool:
+    """Whether a kernel should return: its work has reached `end`, or a pool needs more room."""
+    return worker.work[0] >= end or worker.pools.pause[0] != 0

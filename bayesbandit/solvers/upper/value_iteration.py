@@ -10,7 +10,7 @@ from bayesbandit.inference.native.kernels import entry
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.solvers.fixed_point import iterate
 from bayesbandit.solvers.search import Search
-from bayesbandit.solvers.storage.crew import SLICE
+from bayesbandit.solvers.storage.crew import SLICE, must_pause
 from bayesbandit.solvers.storage.state import Worker
 from bayesbandit.solvers.upper.backup import choice_upper, refresh, store, tighten
 
@@ -60,7 +60,7 @@ def _bound_actions(worker: Worker, nodes: Ints, gap: float) -> int:
     """Back up each action that may be the best and never was. Returns how many nodes it did."""
     graph, end, worker.trial[0].gap = worker.graph, worker.work[0] + SLICE, gap
     for k in range(len(nodes)):
-        if worker.pools.pause[0] or worker.work[0] >= end:
+        if must_pause(worker, end):
             return k
         node = nodes[k]
         for action in range(worker.dynamics.n_actions):
