@@ -29,7 +29,7 @@ def bayes_adaptive(posterior: POMDPPosterior, models: int = 32, seed: Any = 0) -
 def ensemble(posterior: POMDPPosterior, count: int, rng: np.random.Generator) -> Ensemble:
     """Draws that are spread evenly over the posterior. Equal ones become one model."""
     check_posterior(posterior)
-    each = max(_CANDIDATES, posterior.sampler.size // count)
+    each = max(_CANDIDATES, posterior.particles // count)
     position = posterior.positions(each * count, rng)
     sites = posterior.parameters.sites(position)
     points = np.hstack([sites[n].reshape(each * count, -1) for n in posterior.parameters.names])

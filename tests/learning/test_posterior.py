@@ -50,6 +50,33 @@ def test_reads_do_not_change_a_seeded_run():
     np.testing.assert_array_equal(read.draws(9)["accuracy"], unread.draws(9)["accuracy"])
 
 
+@pytest.mark.parametrize("first", [0, 10])
+def test_a_saved_posterior_goes_on_as_the_original_does(tmp_path, first):
+    log, _ = tiger_log(0.85, 40, seed=3, rewards=True)
+    original = bb.learn(unsure_tiger, log[:first], seed=None)
+    original.update(log[first : first + first // 10])
+    original.save(tmp_path / "tiger")
+    loaded = bb.POMDPPosterior.load(tmp_path / "tiger", unsure_tiger)
+    for each in original, loaded:
+        each.update(log[20:])
+    assert repr(loaded) == repr(original)
+    np.testing.assert_array_equal(loaded.draws(9)["accuracy"], original.draws(9)["accuracy"])
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        wearing,
+        lambda: bb.models.Tiger(pyro.sample("accuracy", dist.Beta(2.0, 1.0))),
+        lambda: bb.models.Tiger(pyro.sample("accuracy", dist.Uniform(0.5, 1.0)) ** 0.5),
+    ],
+)
+def test_a_posterior_of_another_program_is_not_loaded(tmp_path, program):
+    bb.learn(unsure_tiger, [[("listen", 1), ("listen", 1)]]).save(tmp_path / "tiger")
+    with pytest.raises(ValueError, match=r"tiger is of a (different )?program"):
+        bb.POMDPPosterior.load(tmp_path / "tiger", program)
+
+
 def test_hmm_example_agrees_with_stan(shared_data):
     example = json.loads((shared_data / "posteriors" / "hmm_example.json").read_text())
     summary = bb.learn(two_levels, [[("go", y) for y in example["data"]["y"]]]).summary(4000)
@@ -181,11 +208,15 @@ def test_a_program_outside_the_contract_is_refused(program, message):
 
 
 def test_diagnostics_pass_a_right_model_and_flag_a_wrong_one():
-    posterior = bb.learn(unsure_tiger, tiger_log(0.85, 60, seed=4)[0])
+    log, _ = tiger_log(0.85, 60, seed=4)
+    posterior = bb.learn(unsure_tiger, log)
     assert posterior.diagnose().ok
     data = posterior.to_arviz(100, chains=2)
     assert data["posterior"]["accuracy"].shape == (2, 100)
     assert data["log_likelihood"]["episodes"].shape == (2, 100, 60)
+    steps = [step for episode in log for step in episode]
+    assert data["observed_data"]["observation"].values.tolist() == [seen for _, seen in steps]
+    assert data["constant_data"]["action"].values.tolist() == [action for action, _ in steps]
 
     def too_sure():
         level = pyro.sample("level", dist.Normal(0.0, 0.1))

@@ -150,6 +150,16 @@ class TestEitherFilter:
         joint = (initial[:2] / initial[:2].sum()) @ moves[0, :2, 2:] * sensors[0, 2:, 1]
         self.check(belief, joint @ [2, 3] / joint.sum(), joint.sum(), particles)
 
+    def test_a_belief_over_other_states_is_refused(self, particles):
+        names = [*"abcd"], [*"abcd"], [*"abdc"]
+        own, alike, other = (as_table(*random_arrays(k), states=n) for k, n in enumerate(names))
+        belief = bb.initial_belief(own, particles, seed=0)
+        np.testing.assert_allclose(belief.sparse(alike)[1], own.initial, atol=0.03)
+        with pytest.raises(ValueError, match="state 'c' where the model has 'd'"):
+            belief.sparse(other)
+        with pytest.raises(ValueError, match="over 4 states, and the model has 5"):
+            belief.sparse(as_table(*random_arrays(0, states=5)))
+
     def test_a_belief_in_a_table_can_be_pickled(self, particles):
         belief = bb.initial_belief(as_table(*random_arrays(0)), particles, seed=0).update(0, 1)
         again = pickle.loads(pickle.dumps(belief))

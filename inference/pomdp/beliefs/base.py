@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from bayesbandit.inference.pomdp.errors import ImpossibleObservation
 from bayesbandit.inference.pomdp.labels import label
 from bayesbandit.inference.pomdp.simulation import Batch
+from bayesbandit.inference.pomdp.simulators import derived
 from bayesbandit.inference.pomdp.states import States, sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
@@ -75,10 +77,25 @@ class Belief(ABC):
             if not isinstance(table.states, States):
                 raise ValueError("the belief is of programs that did not make this table")
             states = table.states.locate(states)
-        elif states.max() >= table.n_states:
-            raise ValueError(f"the belief is of a model with more than {table.n_states} states")
         indices, which = np.unique(states, return_inverse=True)
         return indices.astype(np.int32), sums_by(which, probs)
+
+
+def check_same_states(own: TabularPOMDP, table: TabularPOMDP) -> None:
+    """Refuse to read a belief over `own` by position in `table`, if their states clearly differ."""
+    if own.states is table.states or table in (alike := derived(own, "alike", WeakSet[Any])):
+        return
+    if table.n_states != own.n_states:
+        raise ValueError(
+            f"the belief is over {own.n_states} states, and the model has {table.n_states}"
+        )
+    if not any(isinstance(each.states, range | States) for each in (own, table)):
+        for ours, theirs in zip(own.states, table.states, strict=True):
+            if ours != theirs:
+                raise ValueError(
+                    f"the belief has the state {ours!r} where the model has {theirs!r}"
+                )
+    alike.add(table)
 
 
 def impossible(action: Any, sighting: Sighting, why: str) -> ImpossibleObservation:

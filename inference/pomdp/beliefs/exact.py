@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.inference.pomdp import filter_kernels
-from bayesbandit.inference.pomdp.beliefs.base import Belief, Sighting, Sparse, impossible
+from bayesbandit.inference.pomdp.beliefs.base import (
+    Belief,
+    Sighting,
+    Sparse,
+    check_same_states,
+    impossible,
+)
 from bayesbandit.inference.pomdp.simulation import Batch
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.states import States, sums_by
@@ -137,11 +143,7 @@ class ExactBelief(Belief):
             return self._support
         if isinstance(table.states, States) and isinstance(self.table.states, States):
             return super().sparse(table)
-        if table.n_states != self.table.n_states:
-            raise ValueError(
-                f"the belief is over {self.table.n_states} states, and the model has "
-                f"{table.n_states}"
-            )
+        check_same_states(self.table, table)
         return self._support
 
 

@@ -19,7 +19,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesbandit.inference.pomdp.beliefs import clouds
-from bayesbandit.inference.pomdp.beliefs.base import Belief, Sighting, impossible
+from bayesbandit.inference.pomdp.beliefs.base import (
+    Belief,
+    Sighting,
+    Sparse,
+    check_same_states,
+    impossible,
+)
 from bayesbandit.inference.pomdp.beliefs.clouds import Cloud, Seen
 from bayesbandit.inference.pomdp.beliefs.tempering import swap_rate, temper
 from bayesbandit.inference.pomdp.errors import (
@@ -33,6 +39,7 @@ from bayesbandit.inference.pomdp.simulators import Model, simulator
 from bayesbandit.inference.pomdp.states import States, distinct_rows, sums_by
 from bayesbandit.inference.weights import effective_size, resample
 from bayesbandit.models.arrays import Floats
+from bayesbandit.models.tabular import TabularPOMDP
 
 _FEW = 25
 """Distinct particles, below which a step is done again."""
@@ -132,6 +139,11 @@ class ParticleBelief(Belief):
         states, names = self._cloud.states[possible], getattr(self.model, "states", None)
         rows = names.rows[states] if isinstance(names, States) else states
         return rows, self._cloud.weights[possible]
+
+    def sparse(self, table: TabularPOMDP) -> Sparse:
+        if isinstance(self.model, TabularPOMDP) and not isinstance(self.model.states, States):
+            check_same_states(self.model, table)
+        return super().sparse(table)
 
 
 class _Move(NamedTuple):

@@ -5,24 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesbandit.inference.diagnostics import program_sites
 from bayesbandit.inference.diagnostics.checks import Check, Diagnosis, skipped
-from bayesbandit.inference.diagnostics.conflict import prior_conflict
+from bayesbandit.inference.diagnostics.conflict import check_prior
 from bayesbandit.inference.diagnostics.health import sampler_health
 from bayesbandit.inference.diagnostics.predictive import Replicates, predictive_check
-from bayesbandit.inference.diagnostics.quantities import by_element
+from bayesbandit.inference.diagnostics.quantities import in_chains
 from bayesbandit.inference.diagnostics.runs import Chain, chain_of, prior_draws
-from bayesbandit.inference.pomdp.learning.stages import taken
+from bayesbandit.inference.pomdp.learning.episodes import ROLES, by_evidence
+from bayesbandit.inference.pomdp.learning.fit import Fit
 from bayesbandit.inference.pomdp.learning.tables import NO_VALUE
 from bayesbandit.inference.pomdp.learning.target import EpisodeTarget
 from bayesbandit.inference.pomdp.simulators import simulator
-from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.models.arrays import Floats
 
 if TYPE_CHECKING:
     from bayesbandit.inference.pomdp.learning.posterior import POMDPPosterior
 
-_CHAINS, _DRAWS, _PRIOR_DRAWS = 4, 500, 4000
+_CHAINS, _DRAWS = 4, 500
 _REPLICATES, _MOST_STEPS, _FEWEST_STEPS = 200, 3000, 5
 _REMEDY = (
     "Let more of the model be unknown, add hidden states, or give the observation another "
@@ -36,11 +35,12 @@ def diagnose(posterior: "POMDPPosterior", rng: np.random.Generator) -> Diagnosis
         return Diagnosis(tuple(skipped(name, reason) for name in ("sampler", "prior", "fit")))
     runs = _runs(posterior, _DRAWS, _CHAINS, rng)
     position = np.hstack([run.position for run in runs])
-    fit = posterior.target.total_log_likelihood(position, *posterior.stream.current_table())
-    sites = _in_chains(posterior.parameters.sites(position) | {"log likelihood": fit}, _CHAINS)
+    fit = posterior.target.total_log_likelihood(position, *posterior.fit.stream.current_table())
+    sites = in_chains(posterior.parameters.sites(position) | {"log likelihood": fit}, _CHAINS)
     health = sampler_health(sites, runs[0].particles, float(np.mean([run.memory for run in runs])))
     particle = position[:, rng.integers(_DRAWS)]
-    return Diagnosis((health, _prior(posterior, position, rng), _fit(posterior, particle, rng)))
+    prior = check_prior(posterior.target, posterior.parameters.prior.contract, {"": position}, rng)
+    return Diagnosis((health, prior, _fit(posterior, particle, rng)))
 
 
 def to_arviz(posterior: "POMDPPosterior", draws: int, chains: int, rng: np.random.Generator) -> Any:
@@ -49,15 +49,35 @@ def to_arviz(posterior: "POMDPPosterior", draws: int, chains: int, rng: np.rando
     target, sites = posterior.target, posterior.parameters.sites
     position = np.hstack([run.position for run in _runs(posterior, draws, chains, rng)])
     groups = {
-        "posterior": _in_chains(sites(position), chains),
-        "prior": _in_chains(sites(prior_draws(target, draws, rng)), 1),
+        "posterior": in_chains(sites(position), chains),
+        "prior": in_chains(sites(prior_draws(target, draws, rng)), 1),
     }
     if not posterior.n_steps:
         return inference_data(groups)
     distinct, which = np.unique(posterior.rows[:, 0], return_inverse=True)
     each = target.log_likelihood(position, distinct[:, None])[which].T
-    groups["log_likelihood"] = _in_chains({"episodes": each}, chains)
-    return inference_data(groups, {"episode": np.arange(len(which))}, {"episodes": ["episode"]})
+    groups["log_likelihood"] = in_chains({"episodes": each}, chains)
+    groups["observed_data"], groups["constant_data"] = logged = _logged(target, posterior.rows)
+    dims = {name: ["step"] for arrays in logged for name in arrays} | {"episodes": ["episode"]}
+    return inference_data(groups, {"episode": np.arange(len(which))}, dims)
+
+
+def _logged(target: EpisodeTarget, rows: Floats) -> tuple[dict[str, Any], dict[str, Any]]:
+    """By step: what was seen, as numbers with NaN for none; and what was done."""
+    steps = np.concatenate([target.episodes[int(row)] for row in rows[:, 0]])
+    width = max((each.layout.width for each, _, _ in by_evidence(target.tables, steps)), default=1)
+    seen = {role: np.full((len(steps), width), np.nan) for role in ROLES}
+    for evidence, places, numbers in by_evidence(target.tables, steps):
+        seen[evidence.role][places, : evidence.layout.width] = evidence.values.rows[numbers]
+    observed = {
+        "observation": seen["observation"] if width > 1 else seen["observation"][:, 0],
+        "reward": seen["reward"][:, 0],
+        "done": steps[:, 0] % 2 == 1,
+    }
+    return observed, {
+        "action": np.array([str(name) for name in target.tables.typical.actions])[steps[:, 0] // 2],
+        "step_episode": np.repeat(np.arange(len(rows)), target.lengths(rows)),
+    }
 
 
 def _runs(
@@ -66,27 +86,9 @@ def _runs(
     """The posterior's own chain, and then runs that share nothing with it."""
     runs = [chain_of(posterior.generations(), draws, rng)]
     for _ in range(chains - 1):
-        sampler = Sampler(posterior.target, rng, posterior.sampler.size)
-        stream = taken(sampler, sampler.start(), posterior.rows, 0, rng)
-        runs.append(chain_of(sampler.generations(stream, rng), draws, rng))
+        fit = Fit.of_prior(posterior.target, posterior.particles, rng).after(posterior.rows, rng)
+        runs.append(chain_of(fit.generations(rng), draws, rng))
     return runs
-
-
-def _in_chains(sites: dict[str, Floats], chains: int) -> dict[str, Floats]:
-    return {name: draws.reshape(chains, -1, *draws.shape[1:]) for name, draws in sites.items()}
-
-
-def _prior(posterior: "POMDPPosterior", position: Floats, rng: np.random.Generator) -> Check:
-    contract = posterior.parameters.prior.contract
-    if posterior.target.discrete.all():
-        return skipped("prior", "The model has no continuous parameter.")
-    both = prior_draws(posterior.target, _PRIOR_DRAWS, rng), position
-    (names, before), (_, after) = (
-        by_element(program_sites.coordinates_by_site(contract, draws), 1) for draws in both
-    )
-    densities = (program_sites.prior_densities(contract, draws[:, ::8]) for draws in both)
-    usual, now = (np.nan_to_num(by_element(d, 1)[1]).clip(-1e6, 1e6).mean(0) for d in densities)
-    return prior_conflict(names, before, after, usual - now)
 
 
 def _fit(posterior: "POMDPPosterior", particle: Floats, rng: np.random.Generator) -> Check:
@@ -123,8 +125,8 @@ def _forecasts(
     moves = tables.dynamics.logs(position, NO_VALUE)[cells, 0]
     for belief in beliefs:
         logs = belief[tables.sources[cells]] + moves
-        chances = np.exp(logs - logs.max())
-        picks.append(rng.choice(cells, _REPLICATES, p=chances / chances.sum()))
+        sums = np.exp(logs - logs.max()).cumsum()
+        picks.append(cells[sums.searchsorted(sums[-1] * rng.random(_REPLICATES), side="right")])
     made, rows = np.ravel(picks, "F"), tables.table.states.rows
     programs = simulator(tables.parameters.models(position)[0])
     drawn = programs.observe(

@@ -1,5 +1,6 @@
 """Users' episodes as arrays of numbers, or an error that names the episode and step at fault."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -49,7 +50,7 @@ def encode(tables: Tables, episodes: Any) -> list[Episode]:
 
 
 def _read_step(tables: Tables, step: Any, is_last: bool) -> tuple[int, dict[int, Floats]]:
-    if not (_is_series(step) and isinstance(step, Sequence | np.ndarray) and 2 <= len(step) <= 4):
+    if not (isinstance(step, tuple | list | np.ndarray) and 2 <= len(step) <= 4):
         raise ValueError(f"a step must be {_STEP}, not {_shown(step)}. {_SINGLE}")
     padded: list[Any] = [*step, None, None]
     name, observation, reward, done = padded[:4]
@@ -78,7 +79,7 @@ def _row(evidence: Evidence, value: Any) -> Floats:
         row = evidence.layout.row(value)
     except ValueError as error:
         raise ValueError(f"{error}. None stands for one that is missing") from None
-    if np.isinf(row).any():
+    if not all(map(math.isfinite, row.tolist())):
         raise ValueError(f"{evidence.layout.what} must be finite, not {_shown(value)}")
     return row
 

@@ -15,7 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesbandit.inference.kernel import kernel
-from bayesbandit.inference.pomdp.learning.lanes import LANES, load, spread, store
+from bayesbandit.inference.native.kernels import inlined, inner
+from bayesbandit.inference.native.lanes import FLOAT64_LANES as LANES
+from bayesbandit.inference.native.lanes import load, spread, store
 from bayesbandit.inference.tape.functions import exp, log
 from bayesbandit.models.arrays import Floats, Ints
 
@@ -24,8 +26,7 @@ MOVE, BEFORE, AFTER, REWARD_EDGE, OBSERVATION_EDGE = range(5)
 by the state before the step, one by the state after it, and two by the transition."""
 
 _UNSAFE = 1e-150
-_inlined = kernel(fastmath={"contract"}, _nrt=False, forceinline=True)
-_bare = kernel(fastmath={"contract"}, _nrt=False)
+"""A step's scaled chance below which terms may have been lost to underflow."""
 
 
 class Chain(NamedTuple):
@@ -48,6 +49,7 @@ class _Memory(NamedTuple):
     """Each is [any, LANES]."""
 
     chances: Floats
+    """The table's cells, and after them a spare one for each transition. So has `counts`."""
     peaks: Floats
     """At the start of each line, the log of what its chances were divided by."""
     counts: Floats
@@ -65,11 +67,11 @@ def forward_backward(
     """Log likelihoods [episodes, particles] from `logs` [cells, particles]; and with `backward`,
     the gradient of their weighted sum by `logs`."""
     (cells, particles), states = logs.shape, chain.firsts.shape[1] - 1
-    longest = 0
+    longest, size = 0, cells + len(chain.targets)
     for i in range(len(block.weights)):
         longest = max(longest, block.episodes[i + 1] - block.episodes[i])
     memory = _Memory(
-        *(_aligned(cells), _aligned(cells), _aligned(cells), _aligned((longest + 1) * states)),
+        *(_aligned(size), _aligned(cells), _aligned(size), _aligned((longest + 1) * states)),
         *(_aligned(longest), _aligned(2 * states), _aligned(2)),
     )
     results = np.empty((len(block.weights), particles))
@@ -100,12 +102,12 @@ def _aligned(rows: int) -> Floats:
     return raw[start : start + rows * LANES].reshape(rows, LANES)
 
 
-@_inlined
+@inlined
 def _add(matrix: Floats, row: int, value: Floats) -> None:
     store(matrix, row, load(matrix, row) + value)
 
 
-@_bare
+@inner
 def _exponentiate(logs: Floats, first: int, lanes: int, lines: Ints, memory: _Memory) -> None:
     chances, peaks, width = memory.chances, memory.peaks, memory.chances.shape[1]
     for cell in range(len(logs)):
@@ -124,35 +126,51 @@ def _exponentiate(logs: Floats, first: int, lanes: int, lines: Ints, memory: _Me
         for cell in range(lines[line], lines[line + 1]):
             _add(chances, cell, peak * spread(-1.0))
     flat = chances.flat
-    for i in range(len(chances) * width):
+    for i in range(len(logs) * width):
         flat[i] = exp(flat[i])
 
 
-@_inlined
+@inlined
 def _times(value: Floats, chances: Floats, line: int, index: int) -> Floats:
     return value * load(chances, line + index) if line >= 0 else value
 
 
-@_bare
+@inlined
+def _edges(chain: Chain, step: Ints, memory: _Memory) -> int:
+    """How far from their cells the step's transitions have their chances.
+
+    Evidence on transitions is multiplied into the spare cells, which keeps the inner loops plain.
+    """
+    move, paid, seen = step[MOVE], step[REWARD_EDGE], step[OBSERVATION_EDGE]
+    if paid < 0 and seen < 0:
+        return 0
+    chances, base, spare = memory.chances, chain.firsts[move & ~1, 0], len(memory.peaks)
+    for cell in range(chain.firsts[move, 0], chain.firsts[move, -1]):
+        edge = _times(load(chances, cell), chances, paid, cell - base)
+        store(chances, spare + cell, _times(edge, chances, seen, cell - base))
+        store(memory.counts, spare + cell, spread(0.0))
+    return spare
+
+
+@inner
 def _forward(chain: Chain, steps: Ints, memory: _Memory) -> None:
     chances, beliefs, states = memory.chances, memory.beliefs, chain.firsts.shape[1] - 1
     for state in range(states):
         store(beliefs, state, load(chances, state))
-    shift = spread(0.0)
+    shift, targets = spread(0.0), chain.targets
     for t in range(len(steps)):
-        move, paid, seen = steps[t, MOVE], steps[t, REWARD_EDGE], steps[t, OBSERVATION_EDGE]
-        now, later, base = t * states, (t + 1) * states, chain.firsts[move & ~1, 0]
+        firsts, offset = chain.firsts[steps[t, MOVE]], _edges(chain, steps[t], memory)
+        now, later = t * states, (t + 1) * states
+        before, after = steps[t, BEFORE], steps[t, AFTER]
         for state in range(states):
             store(beliefs, later + state, spread(0.0))
         for state in range(states):
-            here = _times(load(beliefs, now + state), chances, steps[t, BEFORE], state)
-            for cell in range(chain.firsts[move, state], chain.firsts[move, state + 1]):
-                edge = _times(load(chances, cell), chances, paid, cell - base)
-                edge = _times(edge, chances, seen, cell - base)
-                _add(beliefs, later + chain.targets[cell], here * edge)
+            here = _times(load(beliefs, now + state), chances, before, state)
+            for cell in range(firsts[state], firsts[state + 1]):
+                _add(beliefs, later + targets[np.uint64(cell)], here * load(chances, offset + cell))
         scale = spread(1e-300)
         for state in range(states):
-            joint = _times(load(beliefs, later + state), chances, steps[t, AFTER], state)
+            joint = _times(load(beliefs, later + state), chances, after, state)
             store(beliefs, later + state, joint)
             scale = scale + joint
         store(memory.scales, t, scale)
@@ -165,21 +183,21 @@ def _forward(chain: Chain, steps: Ints, memory: _Memory) -> None:
     store(memory.sums, 0, shift)
 
 
-@_inlined
+@inlined
 def _count(counts: Floats, line: int, index: int, value: Floats) -> None:
     if line >= 0:
         _add(counts, line + index, value)
 
 
-@_bare
+@inner
 def _backward(chain: Chain, steps: Ints, weight: float, memory: _Memory) -> None:
     chances, beliefs, counts, ahead = memory.chances, memory.beliefs, memory.counts, memory.ahead
-    states = chain.firsts.shape[1] - 1
+    states, targets = chain.firsts.shape[1] - 1, chain.targets
     for state in range(states):
         store(ahead, state, spread(weight))
     for t in range(len(steps) - 1, -1, -1):
-        move, paid, seen = steps[t, MOVE], steps[t, REWARD_EDGE], steps[t, OBSERVATION_EDGE]
-        before, after, base = steps[t, BEFORE], steps[t, AFTER], chain.firsts[move & ~1, 0]
+        firsts, offset = chain.firsts[steps[t, MOVE]], _edges(chain, steps[t], memory)
+        before, after = steps[t, BEFORE], steps[t, AFTER]
         inverse = spread(1.0) / load(memory.scales, t)
         for state in range(states):
             message = load(ahead, state)
@@ -188,20 +206,23 @@ def _backward(chain: Chain, steps: Ints, weight: float, memory: _Memory) -> None
         for state in range(states):
             here = _times(load(beliefs, t * states + state), chances, before, state)
             message = spread(0.0)
-            for cell in range(chain.firsts[move, state], chain.firsts[move, state + 1]):
-                edge = load(chances, cell) * load(ahead, states + chain.targets[cell])
-                edge = _times(_times(edge, chances, paid, cell - base), chances, seen, cell - base)
+            for cell in range(firsts[state], firsts[state + 1]):
+                edge = load(chances, offset + cell) * load(ahead, states + targets[np.uint64(cell)])
                 message = message + edge
-                _add(counts, cell, here * edge)
-                _count(counts, paid, cell - base, here * edge)
-                _count(counts, seen, cell - base, here * edge)
+                _add(counts, offset + cell, here * edge)
             _count(counts, before, state, here * message)
             store(ahead, state, _times(message, chances, before, state))
+        base = chain.firsts[steps[t, MOVE] & ~1, 0]
+        for cell in range(firsts[0], firsts[-1] if offset else 0):
+            used = load(counts, offset + cell)
+            _add(counts, cell, used)
+            _count(counts, steps[t, REWARD_EDGE], cell - base, used)
+            _count(counts, steps[t, OBSERVATION_EDGE], cell - base, used)
     for state in range(states):
         _add(counts, state, load(beliefs, state) * load(ahead, state))
 
 
-@_bare
+@inner
 def _add_logs(length: int, memory: _Memory) -> None:
     """Complete the log likelihood in the first row of `sums`; the second is positive if unsafe."""
     worst, flat = spread(-np.inf), memory.scales.flat

@@ -2,25 +2,26 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 
+from bayesbandit.inference.archive import PathLike, read_archive, replacing, write_archive
 from bayesbandit.inference.diagnostics.checks import Diagnosis
 from bayesbandit.inference.diagnostics.quantities import by_element
 from bayesbandit.inference.isolation import isolated
-from bayesbandit.inference.pomdp.learning import checks
+from bayesbandit.inference.pomdp.learning import checks, storage
 from bayesbandit.inference.pomdp.learning.episodes import encode
-from bayesbandit.inference.pomdp.learning.leap import MANY_PARAMETERS
+from bayesbandit.inference.pomdp.learning.fit import MANY_PARAMETERS, Fit
 from bayesbandit.inference.pomdp.learning.parameters import Parameters
-from bayesbandit.inference.pomdp.learning.stages import taken
 from bayesbandit.inference.pomdp.learning.tables import Tables
 from bayesbandit.inference.pomdp.learning.target import EpisodeTarget
 from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population, subset
-from bayesbandit.inference.smc.sampler import Sampler, warn_if_unmixed
-from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.inference.smc.sampler import warn_if_unmixed
+from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.values import whole
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
@@ -29,6 +30,8 @@ from bayesbandit.models.pomdp import POMDP
 if TYPE_CHECKING:
     import pandas
 
+_KIND, _VERSION = "POMDP posterior", 1
+_COUNTERS = "n_episodes", "_entropy", "_changes", "_uses"
 _FEW_PARTICLES = 256
 """Where there are many parameters: each particle costs a pass over all the steps."""
 _USES = 0.25
@@ -66,11 +69,10 @@ class POMDPPosterior:
         self._entropy = int(np.random.default_rng(seed).integers(2**63))
         if size is None and self.target.dim > MANY_PARAMETERS and self.target.has_gradient:
             size = _FEW_PARTICLES
-        self.sampler = Sampler(self.target, self._rng(0), size)
         self.rows = np.empty((0, 1))
         """The row of each episode that has steps, in the order given."""
-        self.n_episodes = self.n_steps = self._changes = self._uses = 0
-        self._adopt(self.sampler.start())
+        self.n_episodes = self._changes = self._uses = 0
+        self._adopt(Fit.of_prior(self.target, size, self._rng(0)))
 
     def __repr__(self) -> str:
         return (
@@ -81,41 +83,42 @@ class POMDPPosterior:
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._entropy, *purpose])
 
-    def _adopt(self, stream: Stream) -> None:
+    @property
+    def n_steps(self) -> int:
+        return self.fit.steps
+
+    @property
+    def particles(self) -> int:
+        return self.fit.sampler.size
+
+    def _adopt(self, fit: Fit) -> None:
         self._changes += 1
-        self.stream, self._read = stream, list[Population]()
+        self.fit, self._read = fit, list[Population]()
         self._generations: Iterator[Population] | None = None
 
     def update(self, episodes: Any) -> None:
         """Condition on further episodes. If one is refused, none of them is taken."""
         encoded = encode(self.target.tables, episodes)
-        lengths = np.array([len(episode) for episode in encoded], np.int64)
-        rows, stream = self.target.rows_of(encoded), self.stream
-        new, rng = rows[lengths > 0], self._rng(1, self._changes)
-        try:
-            self._screen(new)
-            stream = taken(self.sampler, stream, new, self.n_steps, rng)
-        except RowError as error:
-            raise ValueError(f"episode {(rows[:, 0] == error.row[0]).argmax()}, {error}") from None
-        if stream.population is not self.stream.population:
-            self._uses = 0
-        self.rows = np.vstack([self.rows, new])
-        self.n_episodes, self.n_steps = (
-            self.n_episodes + len(rows),
-            self.n_steps + int(lengths.sum()),
-        )
-        if len(new):
-            self._adopt(stream)
+        rows = self.target.rows_of(encoded)
+        if len(new := rows[self.target.lengths(rows) > 0]):
+            try:
+                self._screen(new)
+                fit = self.fit.after(new, self._rng(1, self._changes))
+            except RowError as error:
+                at_fault = (rows[:, 0] == error.row[0]).argmax()
+                raise ValueError(f"episode {at_fault}, {error}") from None
+            if fit.stream.population is not self.fit.stream.population:
+                self._uses = 0
+            self.rows = np.vstack([self.rows, new])
+            self._adopt(fit)
+        self.n_episodes += len(rows)
 
     def _screen(self, rows: Floats) -> None:
         """Refuse an impossible episode before the work on the others, and the first one first."""
         if len(rows) > 1:
-            few = subset(
-                self.stream.population.position,
-                np.arange(0, self.sampler.size, self.sampler.size // 16),
-            )
+            few = self.fit.particles(np.arange(0, self.particles, self.particles // 16))
             for row in rows[~np.isfinite(self.target.log_likelihood(few, rows)).any(axis=1)][:8]:
-                self.sampler.absorb(self.stream, Table(row[None], np.ones(1)), 1.0)
+                self.fit.sampler.absorb(self.fit.stream, Table(row[None], np.ones(1)), 1.0)
 
     def generations(self) -> Iterator[Population]:
         """Ever new populations of particles; the same ones until the next update."""
@@ -124,7 +127,7 @@ class POMDPPosterior:
                 # Taken out while it runs: a generator that was interrupted cannot go on.
                 source, self._generations = self._generations, None
                 rng = self._rng(2, self._changes, index)
-                source = source or self.sampler.generations(self.stream, rng)
+                source = source or self.fit.generations(rng)
                 self._read.append(next(source))
                 self._generations = source
             yield self._read[index]
@@ -133,7 +136,7 @@ class POMDPPosterior:
         """[dim, count] draws in unconstrained coordinates."""
         count = whole(count, "the number of draws", 1, 10**7)
         rng = self._rng(3, self._changes) if seed is None else np.random.default_rng(seed)
-        populations = list(itertools.islice(self.generations(), -(-count // self.sampler.size)))
+        populations = list(itertools.islice(self.generations(), -(-count // self.particles)))
         warn_if_unmixed(populations)
         weights = np.concatenate([each.weights for each in populations])
         order = rng.permutation(len(weights))
@@ -160,8 +163,15 @@ class POMDPPosterior:
         return self.parameters.models(self.positions(count, seed))
 
     def mean_model(self) -> POMDP:
-        """The POMDP at the posterior mean; a finite parameter takes its likeliest value."""
-        draws, values = self.draws(), {}
+        """The POMDP at the posterior mean; a finite parameter takes its likeliest value.
+
+        Where the sampler knows of separate modes, it is the mean of the heaviest.
+        """
+        position = self.positions(1000)
+        if self.fit.warp:
+            modes = self.fit.warp.mixture.distances(position).argmin(axis=0)
+            position = subset(position, modes == np.bincount(modes).argmax())
+        draws, values = self.parameters.sites(position), {}
         latents = self.parameters.prior.contract.latents.values()
         for name, latent in zip(self.parameters.names, latents, strict=True):
             distinct, counts = np.unique(draws[name], axis=0, return_counts=True)
@@ -171,12 +181,13 @@ class POMDPPosterior:
 
     def draw_model(self, rng: np.random.Generator) -> tuple[POMDP, Mapping[str, Floats]]:
         """One POMDP to act on, and its sites. Not a read: use renews the particles."""
-        if self._uses >= _USES * self.stream.effective_size:
-            self._adopt(self.sampler.settle(self.stream, self._rng(1, self._changes), used_up=True))
+        sampler, stream = self.fit.sampler, self.fit.stream
+        if self._uses >= _USES * stream.effective_size:
+            stream = sampler.settle(stream, self._rng(1, self._changes), used_up=True)
+            self._adopt(replace(self.fit, stream=stream))
             self._uses = 0
         self._uses += 1
-        chosen = np.searchsorted(self.stream.cumulative, rng.random(1), side="right")
-        position = subset(self.stream.population.position, chosen)
+        position = self.fit.particles(stream.cumulative.searchsorted(rng.random(1), side="right"))
         sites = {name: values[0] for name, values in self.parameters.sites(position).items()}
         return self.parameters.models(position)[0], sites
 
@@ -185,16 +196,43 @@ class POMDPPosterior:
         if not self.n_steps:
             return 0.0
         estimates = [each.log_normaliser for each in itertools.islice(self.generations(), 4)]
-        return float(np.mean(estimates)) - self.sampler.prior.log_normaliser
+        return float(np.mean(estimates)) - self.fit.sampler.prior.log_normaliser
 
     def diagnose(self, seed: Any = 0) -> Diagnosis:
         """Check the sampler by independent runs, the prior against the data, and the fit."""
         return checks.diagnose(self, np.random.default_rng(seed))
 
     def to_arviz(self, draws: int = 500, *, chains: int = 4, seed: Any = 0) -> Any:
-        """Posterior, prior and each episode's log likelihood, as the installed ArviZ takes them.
+        """Posterior, prior, the steps and each episode's log likelihood, for the installed ArviZ.
 
         The first chain is this posterior, and the others are independent runs on its episodes.
         """
         draws, chains = whole(draws, "the number of draws", 1, 10**7), whole(chains, "chains", 1)
         return checks.to_arviz(self, draws, chains, np.random.default_rng(seed))
+
+    def save(self, path: PathLike) -> None:
+        """Write the episodes and the particles, but not the program, to one file."""
+        header = {name.lstrip("_"): getattr(self, name) for name in _COUNTERS}
+        header |= {"shape": self._shape(), "particles": self.particles, "n_steps": self.n_steps}
+        arrays = storage.to_arrays(self.fit) | {"rows": self.rows}
+        with replacing(path) as file:
+            write_archive(file, _KIND, _VERSION, header, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike, program: Callable[[], POMDP]) -> Self:
+        """What `save` wrote, for the same `program`. It goes on exactly as the original would."""
+        header, arrays = read_archive(path, _KIND, _VERSION)
+        self = cls(program, header["particles"])
+        if header["shape"] != self._shape():
+            raise ValueError(f"{path} is of a program with {header['shape']}, not {self._shape()}")
+        for name in _COUNTERS:
+            setattr(self, name, header[name.lstrip("_")])
+        prior = Fit.of_prior(self.target, self.particles, self._rng(0))
+        if not (fit := storage.from_arrays(prior, arrays, header["n_steps"])):
+            raise ValueError(f"{path} is of a different program: the prior or the chances differ")
+        self.fit, self.rows = fit, arrays["rows"]
+        return self
+
+    def _shape(self) -> str:
+        names, actions = ", ".join(self.parameters.names), self.target.tables.typical.n_actions
+        return f"{self.target.dim} parameters ({names}) and {actions} actions"

@@ -25,12 +25,15 @@ from bayesbandit.models.pomdp import POMDP
 from bayesbandit.models.tables import entry_rows
 
 NO_VALUE = np.zeros((1, 1))
-_PRIOR_DRAWS = 64
+_FEW_DRAWS, _SOME_DRAWS, _PRIOR_DRAWS = 3, 9, 64
+"""From the prior, to check that the structure stays the same. The dearer a check, the fewer."""
 
 
 class Evidence(NamedTuple):
     """The observation or the reward of one action: a line of `cells` for each value."""
 
+    role: str
+    action: int
     chances: Chances
     cells: int
     column: int
@@ -46,10 +49,9 @@ class Tables:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
         draws = _plausible_draws(parameters)
-        self._probes = np.ascontiguousarray(draws[:, :3])
-        self.typical, *others = parameters.models(
-            draws[:, : 9 if parameters.has_finite_sites else 3]
-        )
+        self._probes = np.ascontiguousarray(draws[:, :_FEW_DRAWS])
+        compared = _SOME_DRAWS if parameters.has_finite_sites else _FEW_DRAWS
+        self.typical, *others = parameters.models(draws[:, :compared])
         try:
             self.table: Any = tabulate_states(self.typical)
         except NotFinite as error:
@@ -119,7 +121,8 @@ class Tables:
         chances = batched(logs, self._probes, drawn[[0, -1]], len(ends))
         if len(cells):
             self._check_evidence(role, action, chances, cells, inputs)
-        return Evidence(chances, size, column, program.output, RowIndex(drawn.shape[1]))
+        values = RowIndex(drawn.shape[1])
+        return Evidence(role, action, chances, size, column, program.output, values)
 
     def _situations(self, role: str, action: int) -> tuple[int, int, Ints, list[Floats]]:
         """A line's column and size, the cells of it that the program runs for, and its inputs."""
@@ -127,23 +130,14 @@ class Tables:
         ends = [self.sources[own], self.chain.targets[own]][:: 1 if role == "reward" else -1]
         if self.typical.further_argument(role):
             column = forward.REWARD_EDGE if role == "reward" else forward.OBSERVATION_EDGE
-            return (
-                column,
-                len(self.transitions(action)),
-                np.arange(len(own)),
-                [rows[e] for e in ends],
-            )
-        states = np.unique(ends[0])
-        return (
-            forward.BEFORE if role == "reward" else forward.AFTER,
-            len(rows),
-            states,
-            [rows[states]],
-        )
+            inputs = [rows[states] for states in ends]
+            return column, len(self.transitions(action)), np.arange(len(own)), inputs
+        column, states = forward.BEFORE if role == "reward" else forward.AFTER, np.unique(ends[0])
+        return column, len(rows), states, [rows[states]]
 
     def _check_dynamics(self) -> None:
         """An outcome that was not listed shows as missing mass."""
-        count = 9 if self.dynamics.one_by_one else _PRIOR_DRAWS
+        count = _SOME_DRAWS if self.dynamics.one_by_one else _PRIOR_DRAWS
         draws, size = np.ascontiguousarray(self._draws[:, :count]), self.table.n_states
         chances = np.exp(self.dynamics.logs(draws, NO_VALUE))
         for action, ways in enumerate(self._ways, -1):
@@ -158,7 +152,7 @@ class Tables:
                 raise self._other_structure("terminal", index)
 
     def _ended(self, pomdp: POMDP) -> Any:
-        program = self._like(self._programs.ending, pomdp.terminal)
+        program = _like(self._programs.ending, pomdp.terminal)
         with isolated():
             return program.draw([self.table.states.rows], self.table.n_states).states[:, 0] != 0
 
@@ -169,7 +163,7 @@ class Tables:
         chosen = np.resize(np.random.default_rng(0).permutation(len(cells)), 32)
         inputs, own = [rows[chosen] for rows in inputs], _program(self._programs, role, action)
         for index, other in enumerate(self._others, 1):
-            program = self._like(own, bind(other, role, other.actions[action]))
+            program = _like(own, bind(other, role, other.actions[action]))
             try:
                 with isolated(index):
                     drawn = program.draw(inputs, len(chosen)).states
@@ -181,9 +175,6 @@ class Tables:
             if (found < expected - 1e-4 * (1 + np.abs(expected))).any():
                 raise self._other_structure(own.name, index)
 
-    def _like(self, program: Any, function: Any) -> Program:
-        return Program(program.name, function, program.states, program.output)
-
     def _other_structure(self, name: str, draw: int) -> ValueError:
         return ValueError(
             f"{name} has other outcomes at {self.parameters.describe(self._draws[:, draw])} than "
@@ -193,6 +184,10 @@ class Tables:
 
 def _program(programs: Any, role: str, action: int) -> Program:
     return (programs.rewards if role == "reward" else programs.observations)[action]
+
+
+def _like(program: Any, function: Any) -> Program:
+    return Program(program.name, function, program.states, program.output)
 
 
 def _bound(role: str, action: int) -> Any:

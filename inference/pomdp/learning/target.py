@@ -10,7 +10,7 @@ from bayesbandit.inference.pomdp.learning.episodes import ROLES, Episode, lay_ou
 from bayesbandit.inference.pomdp.learning.tables import NO_VALUE, Evidence, Tables
 from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
 from bayesbandit.inference.tape.machine import LANES
-from bayesbandit.models.arrays import Floats
+from bayesbandit.models.arrays import Floats, Ints
 
 Needs = list[tuple[Evidence, Floats]]
 
@@ -18,6 +18,10 @@ _BLOCK_CELLS = 1024
 """Continuous observations have a line each, so they are scored for a few episodes at a time."""
 _NUMBERS = 2**18
 """Cells times particles in one table: it should stay in the processor's cache."""
+_REWARD_HINT = (
+    ". Logged rewards count as evidence: leave them out, or let reward draw them from a "
+    "distribution around the amount"
+)
 
 
 class EpisodeTarget(Target):
@@ -39,6 +43,9 @@ class EpisodeTarget(Target):
             if number == len(self.episodes):
                 self.episodes.append(episode)
         return rows
+
+    def lengths(self, rows: Floats) -> Ints:
+        return np.array([len(self.episodes[int(row)]) for row in rows[:, 0]], np.int64)
 
     @property
     def has_gradient(self) -> bool:
@@ -157,9 +164,7 @@ class EpisodeTarget(Target):
             number, fewer[at, column] = fewer[at, column], -1
             if number >= 0 and np.isfinite(self.filtered(particle, [fewer])[0][1][-1]):
                 evidence = self.tables.evidence(ROLES[column - 1], action)
-                what = (
-                    f"{ROLES[column - 1]} {evidence.layout.label(evidence.values.rows[number])!r}"
-                )
+                what = f"{evidence.role} {evidence.layout.label(evidence.values.rows[number])!r}"
                 hint = _REWARD_HINT * (column == 2)
                 break
         return (
@@ -169,12 +174,6 @@ class EpisodeTarget(Target):
 
     def _first_fault(self, particle: Floats, episode: Episode) -> int:
         return int(np.isfinite(self.filtered(particle, [episode])[0][1][1:]).argmin())
-
-
-_REWARD_HINT = (
-    ". Logged rewards count as evidence: leave them out, or let reward draw them from a "
-    "distribution around the amount"
-)
 
 
 def _table(position: Floats, dynamics: Floats, needs: Needs) -> Floats:

@@ -102,6 +102,8 @@ class Layout:
 
     def row(self, value: Any) -> Floats:
         """The row of one value given by a user."""
+        if type(value) in (int, float) and self._shapes() == {None: ()} and not math.isnan(value):
+            return np.array([value], np.float64)
         given = value if isinstance(value, Mapping) else {None: value}
         row = np.empty(self.width)
         try:

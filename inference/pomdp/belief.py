@@ -1,1 +1,0 @@
-from bayesbandit.inference.pomdp.beliefs.base import Belief as Belief

@@ -1,1 +1,0 @@
-from bayesbandit.inference.pomdp.programs.enumeration import expectation as expectation

@@ -1,1 +1,0 @@
-from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator as ProgramSimulator
