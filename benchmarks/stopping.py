@@ -50,22 +50,33 @@ def rewards(kind, means, rng):
     return hits * (rng.lognormal(3, 0.8, len(means)) if kind == "revenue" else 1.0)
 
 
+def wald_stops(bandit, means):
+    """Wald's test of no gap between two click rates against the true gap: it is told the answer,
+    and no test that holds at all looks is quicker on average."""
+    gap, (first, second) = means[1] - means[0], bandit.posterior.average_rewards()
+    with np.errstate(divide="ignore"):
+        variance = means.mean() * (1 - means.mean()) * (1 / bandit.tries).sum()
+    return gap * (second - first - gap / 2) / variance > np.log(2 / 0.05)
+
+
 def run(task, _):
-    """The outcome, the arm, the rows, and whether "P(best) > 0.95" had stopped by then."""
+    """The outcome, the arm, the rows and the least tried arm's; and whether "P(best) > 0.95" and
+    Wald's test had stopped by then."""
     case, seed = task
-    rng, means, naive = np.random.default_rng(seed), np.array(case.means), False
+    rng, means, naive, wald = np.random.default_rng(seed), np.array(case.means), False, False
     bandit = bb.Bandit(len(means), getattr(bb.models, MODELS[case.kind])(), case.policy, seed=seed)
     arms = np.arange(case.rows_a_look) % len(means)
-    for look in range(1, LOOKS + 1):  # noqa: B007
+    for _ in range(LOOKS):
         if case.policy:
             arms = np.array([decision.arm for decision in bandit.choose_many(case.rows_a_look)])
         bandit.observe(arms, rewards(case.kind, means[arms], rng))
         if not naive:
             best = bandit.posterior.draw_values(2000, None, rng).argmax(axis=1)
             naive = np.bincount(best).max() > 0.95 * 2000
+        wald = wald or (np.ptp(means) > 0 and wald_stops(bandit, means))
         if verdict := bandit.should_stop(case.tolerance):
             break
-    return verdict.outcome, verdict.arm, look * case.rows_a_look, naive
+    return verdict.outcome, verdict.arm, bandit.tries.sum(), bandit.tries.min(), naive, wald
 
 
 if __name__ == "__main__":
@@ -74,17 +85,18 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--runs", type=int)
     options = parser.parse_args()
-    print(f"{'':32} runs  winner   wrong  no diff.  mean rows  P(best) > 0.95")
+    print(f"{'':32} runs  winner   wrong  no diff.  mean rows  fewest  P(best) > 0.95    Wald")
     for name in options.cases:
         case = CASES[name]
         tasks = [(case, seed) for seed in range(options.runs or case.runs)]
-        outcomes, arms, rows, naive = map(
+        outcomes, arms, rows, fewest, naive, wald = map(
             np.array, zip(*spread(run, tasks, options.jobs), strict=True)
         )
         won, tied, means = outcomes == "winner", outcomes == "no difference", np.array(case.means)
         wrong = won & (means[arms] <= np.sort(means)[-2])
         print(
             f"{name:31} {len(tasks):5} {won.mean():7.1%} {wrong.mean():7.1%} "
-            f"{tied.mean():9.1%} {rows.mean():10,.0f} {naive.mean():15.1%}",
+            f"{tied.mean():9.1%} {rows.mean():10,.0f} {fewest.mean():7,.0f} "
+            f"{naive.mean():15.1%} {wald.mean():7.1%}",
             flush=True,
         )

@@ -30,7 +30,10 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="bayesbandit")
     except (ValueError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        message: object = error
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        print(f"error: {message}", file=sys.stderr)
         raise SystemExit(1) from None
 
 

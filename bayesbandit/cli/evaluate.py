@@ -83,8 +83,8 @@ def evaluate(
 
 
 def _fraction(text: str) -> float | None:
-    """The number in "0.25", "25%" or "1/4"; None for any other text."""
-    top, slash, bottom = text.replace("%", "/100").partition("/")
+    """The number in "0.25", "0,25", "25%" or "1/4"; None for any other text."""
+    top, slash, bottom = text.replace(",", ".").replace("%", "/100").partition("/")
     try:
         return float(top) / float(bottom if slash else 1)
     except (ValueError, ZeroDivisionError):

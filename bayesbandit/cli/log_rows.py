@@ -46,7 +46,7 @@ def read_rows(
     trials: str | None = None,
 ) -> LogRows:
     """`further` columns are left in the log, for the caller."""
-    needed, optional = ([], list(_USUAL)) if model is None else _columns_of(model)
+    needed, optional = ([], list(_USUAL)) if model is None else _columns_of(model, source)
     columns = {name: name for name in needed} | _pairs(source.column)
     columns |= {} if trials is None else {"trials": trials}
     wanted = [source.arm, source.reward, *columns.values(), *(source.feature or ()), *further]
@@ -61,11 +61,14 @@ def read_rows(
     return LogRows(log, labels, rewards, features, columns, values)
 
 
-def _columns_of(model: Callable[..., Any]) -> tuple[list[str], list[str]]:
+def _columns_of(model: Callable[..., Any], source: LogOptions) -> tuple[list[str], list[str]]:
     """The columns that a program needs besides the reward, and those that it may take."""
+    declared = inspect.signature(getattr(model, "forward", model)).parameters
+    if "features" in declared and not source.feature:
+        raise ValueError("the model is contextual: name its columns of context with --feature")
     own = [
         parameter
-        for parameter in inspect.signature(getattr(model, "forward", model)).parameters.values()
+        for parameter in declared.values()
         if parameter.name not in _SUPPLIED
         and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     ]

@@ -17,6 +17,7 @@ from scipy.stats import binom
 
 from bayesbandit.diagnostics.as_program import exact_positions
 from bayesbandit.diagnostics.design import Design
+from bayesbandit.inference.closed_forms.base import ExactPosterior
 from bayesbandit.inference.diagnostics.quantities import by_element
 from bayesbandit.inference.diagnostics.runs import chain_of, fresh_run, prior_draws
 from bayesbandit.inference.engines import make_posterior
@@ -152,7 +153,7 @@ def _engine(
         generations = fresh_run(sampler, Table(lines, rows.weight).merged(), rng)
         return chain_of(generations, DRAWS, rng).position
 
-    if getattr(new(), "exact", False):
+    if isinstance(new(), ExactPosterior):
         return exactly
     sampler = Sampler(program, rng)
     return by_particles

@@ -1,6 +1,7 @@
 """A bandit's posterior as chains of draws beside its program, whichever engine it has."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -135,17 +136,29 @@ class Fit:
         """Each observed site drawn anew, [particles, the rows `which`, ...]."""
         result: dict[str, Floats] = {}
         particles = positions[0].shape[1]
-        for group, places in self.groups(which):
-            lines = self.lines[which[places]]
-            for block in _blocks(particles, len(places)):
-                drawn = self.program.simulate(positions[group][:, block], lines, self.rng)
-                for name, values in drawn.items():
-                    if values.shape[1:2] == places.shape:
+        for groups, places in self._alike(which):
+            lines = self.lines[which[places[0]]]
+            for block in _blocks(particles, places.size):
+                position = np.hstack([positions[group][:, block] for group in groups])
+                for name, drawn in self.program.simulate(position, lines, self.rng).items():
+                    if drawn.shape[1:2] == (len(lines),):
                         if name not in result:
-                            shape = (len(which), particles, *values.shape[2:])
-                            result[name] = np.full(shape, np.nan)
-                        result[name][places, block] = values.swapaxes(0, 1)
+                            result[name] = np.full(
+                                (len(which), particles, *drawn.shape[2:]), np.nan
+                            )
+                        by_group = drawn.reshape(len(groups), -1, *drawn.shape[1:])
+                        result[name][places, block] = by_group.swapaxes(1, 2)
         return {name: values.swapaxes(0, 1) for name, values in result.items()}
+
+    def _alike(self, which: Ints) -> Iterator[tuple[tuple[int, ...], Ints]]:
+        """Groups that one run of the program can simulate, with their places [groups, rows]."""
+        batches, unread = defaultdict(list), int(self.program.contract.observes_reward)
+        for group, places in self.groups(which):
+            key = len(places), self.lines[which[places], unread:].tobytes()
+            batches[key].append((group, places))
+        for batch in batches.values():
+            groups, each = zip(*batch, strict=True)
+            yield groups, np.array(each)
 
     def some_rows(self, most: int, rng: np.random.Generator) -> Ints:
         """At most `most` indices, among which each row appears in proportion to its weight."""

@@ -2,9 +2,10 @@
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.bandit.clock import Clock
+from bayesbandit.inference.closed_forms.base import ExactPosterior
 from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.progress import progress_bar
@@ -35,11 +37,18 @@ _MANY_ARMS = 200
 """Beyond this the draws of each arm are cut in proportion, down to a fifth."""
 
 
+class _Standing(NamedTuple):
+    values: Floats
+    """[draws, arms]"""
+    p_best: Floats
+    ranking: Ints
+
+
 def plot_posteriors(bandit: Bandit, ax: Axes | None = None, *, features: Any = None) -> Axes:
     """The posterior of each arm's value with its median and 95% interval; of many, the best 15."""
     with bandit.lock:
-        names, values = bandit.arms, _values(bandit, _context(bandit, features))
-    ax, ranking = axes(ax), _ranking(values)
+        names, (values, _, ranking) = bandit.arms, _standing(bandit, _context(bandit, features))
+    ax = axes(ax)
     colours = dict(zip(_leaders(ranking).tolist(), _COLOURS, strict=False))
     shown = sorted(ranking[:RIDGES].tolist(), key=lambda arm: np.median(values[:, arm]))
     for height, arm in enumerate(shown):
@@ -67,16 +76,15 @@ def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None)
     stop: see `Bandit.should_stop`."""
     with bandit.lock:
         rows, context, clock = _rows(bandit), _context(bandit, features), copy.copy(bandit.clock)
-        arms, arm_features, values = bandit.arms, bandit.arm_features, _values(bandit, context)
+        arms, arm_features, now = bandit.arms, bandit.arm_features, _standing(bandit, context)
     ends, rng = _ends(len(rows), 1), np.random.default_rng(0)
     posterior, chances = make_posterior(bandit.model, len(arms), arm_features), []
     with progress_bar("refitting along the rows", len(ends)) as report:
         for _ in _learning(posterior, rows, ends[:-1], clock):
-            count = _fewer(_POINT_DRAWS, len(arms))
-            chances.append(_p_best(posterior.draw_values(count, context, rng)))
+            draw = partial(posterior.draw_values, _fewer(_POINT_DRAWS, len(arms)), context, rng)
+            chances.append(_p_best(posterior, context, draw))
             report(len(chances))
-    chances.append(_p_best(values))
-    names, curves, colours = _series(arms, np.array(chances), _leaders(_ranking(values)))
+    names, curves, colours = _series(arms, np.array([*chances, now.p_best]), _leaders(now.ranking))
     ax = axes(ax)
     lines = [
         ax.plot(ends, y, color=c, lw=2, clip_on=False)[0]
@@ -119,22 +127,27 @@ def _context(bandit: Bandit, features: Any) -> Floats | None:
     return context
 
 
-def _values(bandit: Bandit, context: Floats | None) -> Floats:
-    """The same draws for every plot, so that their colours agree."""
-    count = _fewer(_RIDGE_DRAWS, bandit.posterior.n_arms)
-    return read_values(bandit.posterior, count, context, np.random.default_rng(0))
+def _standing(bandit: Bandit, context: Floats | None) -> _Standing:
+    """The same for every plot, so that their colours agree."""
+    posterior, rng = bandit.posterior, np.random.default_rng(0)
+    values = read_values(posterior, _fewer(_RIDGE_DRAWS, posterior.n_arms), context, rng)
+    p_best = _p_best(posterior, context, lambda: values)
+    return _Standing(values, p_best, np.lexsort((-values.mean(axis=0), -p_best.round(4))))
 
 
 def _fewer(draws: int, n_arms: int) -> int:
     return int(draws * np.clip(_MANY_ARMS / n_arms, 0.2, 1))
 
 
-def _p_best(values: Floats) -> Floats:
+def _p_best(posterior: Posterior, context: Floats | None, draw: Callable[[], Floats]) -> Floats:
+    if (
+        isinstance(posterior, ExactPosterior)
+        and posterior.independent
+        and (contest := posterior.marginals(context).contest(None))
+    ):
+        return contest.chances
+    values = draw()
     return inclusion(values, np.full(len(values), 1 / len(values)), 1)
-
-
-def _ranking(values: Floats) -> Ints:
-    return np.lexsort((-values.mean(axis=0), -_p_best(values)))
 
 
 def _leaders(ranking: Ints) -> Ints:

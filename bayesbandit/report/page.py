@@ -62,7 +62,7 @@ def write_report(
         verdict=bandit.should_stop(tolerance, features) if can_stop else None,
         diagnosis=diagnosis,
         is_rate=is_rate,
-        infinity=math.inf,
+        largest_gap=1.0 if is_rate else math.inf,  # a bound beyond it says nothing
         arms=list(ranked.head(_TABLE_ROWS).itertuples()),
         n_arms=len(summary),
         active=set(bandit.active_arms),

@@ -13,6 +13,9 @@ from bayesbandit.inference.smc.target import Target
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 
+_FEWEST_TEMPERED = 1024
+"""Particles for a prior that has factors, and so has to be reached by SMC."""
+
 
 class Chain(NamedTuple):
     position: Floats
@@ -27,7 +30,7 @@ def fresh_run(sampler: Sampler, table: Table, rng: np.random.Generator) -> Itera
     """Populations for the rows of `table`, from the prior of `sampler` and nothing else."""
     stream = sampler.start()
     if len(table.rows):
-        stream = sampler.settle(sampler.absorb(stream, table, float(table.weights.sum())), rng)
+        stream = sampler.absorb(stream, table, float(table.weights.sum()))
     return sampler.generations(stream, rng)
 
 
@@ -42,5 +45,7 @@ def chain_of(generations: Iterator[Population], draws: int, rng: np.random.Gener
 
 def prior_draws(target: Target, count: int, rng: np.random.Generator) -> Floats:
     """[dim, count] positions from the prior, its factors included."""
-    prior = Sampler(target, rng, max(count, 1024) if target.has_factors else count).prior
+    prior = Sampler(
+        target, rng, max(count, _FEWEST_TEMPERED) if target.has_factors else count
+    ).prior
     return subset(prior.position, rng.permutation(resample(prior.weights, count, rng)))

@@ -82,6 +82,19 @@ def test_joint_models_masks_weights_and_no_rows():
         assert bb.Bandit([(1, 2), "b"], model).to_arviz(20).posterior["value"].shape == (4, 20, 2)
 
 
+def test_arms_that_are_simulated_together_keep_their_own_rates(monkeypatch):
+    monkeypatch.setattr("bayesbandit.diagnostics.fit._BLOCK", 1000)
+    arms, trials = np.array([3, 0, 1, 2, 1, 0, 3]), np.array([1, 1, 1, 1, 2, 2, 3]) * 10_000
+    bandit = bb.Bandit(4, seed=0)
+    bandit.observe(arms, (1 + arms) * trials // 5, trials=trials)
+    data = bandit.to_arviz(100)
+    errors = (
+        data.posterior_predictive["reward"].values / trials
+        - data.posterior["rate"].values[..., arms]
+    )
+    assert np.abs(errors).max() < 0.03
+
+
 def test_too_many_rows_are_sampled_with_a_warning(monkeypatch):
     monkeypatch.setattr("bayesbandit.diagnostics.arviz_export._NUMBERS", 4000)
     with pytest.warns(UserWarning, match="a random 10 of the 40 rows"):

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from scipy import stats
 import bayesbandit as bb
 from bayesbandit import models
 from bayesbandit.inference.diagnostics import nuts
+from bayesbandit.inference.diagnostics.arviz_versions import arviz, inference_data, leave_one_out
 from bayesbandit.inference.diagnostics.conflict import prior_conflict
 from bayesbandit.inference.diagnostics.health import sampler_health
 from bayesbandit.inference.particles.posterior import ProgramPosterior
@@ -138,6 +141,23 @@ def test_comparison_matches_exact_evidence_and_exact_leave_one_out():
     assert table.log_evidence["right"] == pytest.approx(evidence, abs=0.05)
     assert table.loo["right"] == pytest.approx(loo, abs=0.15)
     assert table.loo_gap["wide"] > 3 * table.gap_se["wide"] > 0
+
+
+def test_rows_without_a_tail_get_the_scores_that_arviz_gives():
+    sizes = np.geomspace(0.01, 2, 12)
+    rows = stats.norm.logpdf(2.0, rng().normal(size=(2000, 1)) * sizes)
+    data = inference_data({"posterior": {"x": rows[None]}, "log_likelihood": {"y": rows[None]}})
+    with warnings.catch_warnings(action="ignore"):
+        theirs = arviz.loo(data, pointwise=True, reff=1.0)
+    scores, shapes = leave_one_out(rows)
+    assert scores == pytest.approx(
+        np.asarray(getattr(theirs, "loo_i", getattr(theirs, "elpd_i", 0))), abs=1e-3
+    )
+    assert (
+        shapes[0] == 0
+        and shapes[-1] == pytest.approx(float(theirs.pareto_k[-1]))
+        and shapes[-1] > 0.7
+    )
 
 
 def test_comparisons_that_would_mislead_are_refused():

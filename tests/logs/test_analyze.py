@@ -64,6 +64,7 @@ def test_a_users_program_gets_its_columns_from_the_log(analyze, name):
         (["--model", "own.py:other"], "defines no function 'other'"),
         (["--model", "gone.py:clicks"], "does not exist"),
         (["--model", "normal", "--trials", "shown"], "no column 'trials'"),
+        (["--model", "linear"], "--feature"),
         (["--trials", "seen"], "no column 'seen'"),
     ],
 )
