@@ -35,13 +35,14 @@ class LinearPosterior(ExactPosterior):
         self.independent = not self._regressions.shared
         self._lag = 1.0
         self._current: Regressions | None = None  # with the lag applied, until the next change
+        self._blank: Regressions | None = None  # of the width last asked for, until the first row
 
     def update(self, rows: Rows) -> None:
         if len(rows):
             self._check_sizes(rows)
             table = np.column_stack([rows.columns["features"], rows.columns["reward"]])
             self._regressions, self._current = self._of_width(table.shape[1] - 1), None
-            self.n_features = table.shape[1] - 1
+            self.n_features, self._blank = table.shape[1] - 1, None
             self._regressions.add_rows(rows.arm, table, rows.weight / self._lag)
 
     def update_one(self, arm: int, row: Mapping[str, Any], weight: float = 1.0) -> None:
@@ -140,7 +141,12 @@ class LinearPosterior(ExactPosterior):
     def _of_width(self, n_features: int) -> Regressions:
         """Until the first row, any number of features will do."""
         if self.n_features is None:
-            return Regressions(self.model, self._regressions.arm_features, n_features)
+            table, blank = self._regressions.arm_features, self._blank
+            if not (
+                blank and blank.frame.shape[1] == n_features + 1 and blank.arm_features is table
+            ):
+                self._blank = blank = Regressions(self.model, table, n_features)
+            return blank
         if n_features != self.n_features:
             raise ValueError(f"expected {self.n_features} features, not {n_features}")
         return self._regressions

@@ -151,6 +151,15 @@ def test_a_read_fixes_no_features():
     assert saved_state(bandit) == before
 
 
+def test_a_prior_follows_new_arms_and_any_width():
+    bandit = linear()
+    assert bandit.draws(5, [1.0])["slopes"].shape == (5, 2, 1)
+    bandit.add_arm()
+    assert bandit.draws(5, [1.0])["slopes"].shape == (5, 3, 1)
+    bandit.update(2, 1.0, features=[1.0, 2.0])
+    assert bandit.draws(5, [1.0, 2.0])["slopes"].shape == (5, 3, 2)
+
+
 def test_a_new_arm_starts_from_what_its_features_say():
     prices = pd.DataFrame({"price": [3.0, 1.0, 2.0], "kind": "book"}, index=["c", "a", "b"])
     bandit, noise = linear(["a", "b", "c"], arm_features=prices), RNG.normal(0, 0.1, 90)
