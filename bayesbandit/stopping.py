@@ -198,10 +198,10 @@ def _advice(verdict: Verdict, tries: Floats) -> str:
         return ""
     if tries.max() > _LOPSIDED * tries.min():
         return (
-            f"One of the arms in the running has had only {tries.min():,.0f} tries and another "
-            f"{tries.max():,.0f}, and more for the latter add little. Thompson sampling does that "
-            "to earn more, and may all but never reach a verdict. For one, share the tries evenly "
-            "or use top-two Thompson sampling; or stop once the loss at worst is bearable."
+            f"One arm in the running has had only {tries.min():,.0f} tries and another "
+            f"{tries.max():,.0f}, and a verdict waits on the less tried. Thompson sampling starves "
+            "the arms that are behind, so it may all but never get there. Share the tries evenly, "
+            "use top-two Thompson sampling, or stop now if you can bear the worst loss."
         )
     if not verdict.tolerance and verdict.is_bounded and verdict.lead < -verdict.lower / 2:
         return (

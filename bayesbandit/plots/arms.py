@@ -19,7 +19,7 @@ from bayesbandit.inference.engines import make_posterior
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.rows import Rows
-from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.plots.labels import axes, label, legend_beside
 from bayesbandit.policies.selection import inclusion
 from bayesbandit.policies.situation import read_values
@@ -41,19 +41,25 @@ class _Standing(NamedTuple):
     values: Floats
     """[draws, arms]"""
     p_best: Floats
+    """Among the `active` arms, as in the summary."""
+    active: Bools | None
     ranking: Ints
 
 
 def plot_posteriors(bandit: Bandit, ax: Axes | None = None, *, features: Any = None) -> Axes:
     """The posterior of each arm's value with its median and 95% interval; of many, the best 15."""
     with bandit.lock:
-        names, (values, _, ranking) = bandit.arms, _standing(bandit, _context(bandit, features))
+        names, now = bandit.arms, _standing(bandit, _context(bandit, features))
+    values, ranking = now.values, now.ranking
     ax = axes(ax)
     colours = dict(zip(_leaders(ranking).tolist(), _COLOURS, strict=False))
     shown = sorted(ranking[:RIDGES].tolist(), key=lambda arm: np.median(values[:, arm]))
     for height, arm in enumerate(shown):
         _plot_ridge(ax, values[:, arm], height, colours.get(arm, "0.5"))
-    ax.set_yticks(range(len(shown)), [label(names[arm]) for arm in shown])
+    notes = ["" if now.active is None or now.active[arm] else " (retired)" for arm in shown]
+    ax.set_yticks(
+        range(len(shown)), [label(names[a]) + n for a, n in zip(shown, notes, strict=True)]
+    )
     some = f" (the {len(shown)} likeliest best of {len(names):,})" * (len(shown) < len(names))
     ax.set_xlabel(f"value, with median and 95% interval{some}")
     return ax
@@ -82,7 +88,7 @@ def plot_p_best(bandit: Bandit, ax: Axes | None = None, *, features: Any = None)
     with progress_bar("refitting along the rows", len(ends)) as report:
         for _ in _learning(posterior, rows, ends[:-1], clock):
             draw = partial(posterior.draw_values, _fewer(_POINT_DRAWS, len(arms)), context, rng)
-            chances.append(_p_best(posterior, context, draw))
+            chances.append(_p_best(posterior, context, now.active, draw))
             report(len(chances))
     names, curves, colours = _series(arms, np.array([*chances, now.p_best]), _leaders(now.ranking))
     ax = axes(ax)
@@ -131,23 +137,25 @@ def _standing(bandit: Bandit, context: Floats | None) -> _Standing:
     """The same for every plot, so that their colours agree."""
     posterior, rng = bandit.posterior, np.random.default_rng(0)
     values = read_values(posterior, _fewer(_RIDGE_DRAWS, posterior.n_arms), context, rng)
-    p_best = _p_best(posterior, context, lambda: values)
-    return _Standing(values, p_best, np.lexsort((-values.mean(axis=0), -p_best.round(4))))
+    p_best = _p_best(posterior, context, active := bandit.state.arms.active, lambda: values)
+    return _Standing(values, p_best, active, np.lexsort((-values.mean(axis=0), -p_best.round(4))))
 
 
 def _fewer(draws: int, n_arms: int) -> int:
     return int(draws * np.clip(_MANY_ARMS / n_arms, 0.2, 1))
 
 
-def _p_best(posterior: Posterior, context: Floats | None, draw: Callable[[], Floats]) -> Floats:
+def _p_best(
+    posterior: Posterior, context: Floats | None, active: Bools | None, draw: Callable[[], Floats]
+) -> Floats:
     if (
         isinstance(posterior, ExactPosterior)
         and posterior.independent
-        and (contest := posterior.marginals(context).contest(None))
+        and (contest := posterior.marginals(context).contest(active))
     ):
         return contest.chances
     values = draw()
-    return inclusion(values, np.full(len(values), 1 / len(values)), 1)
+    return inclusion(values, np.full(len(values), 1 / len(values)), 1, active)
 
 
 def _leaders(ranking: Ints) -> Ints:

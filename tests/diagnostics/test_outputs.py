@@ -191,6 +191,8 @@ def test_the_report_says_why_a_retired_arm_cannot_be_the_best(tmp_path):
     bb.write_report(bandit, tmp_path / "out.html")
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
     assert re.findall(r"(\w+)(?:</bdi>)? \(retired\)", page) == ["gone"]
+    curves = [line.get_ydata()[-1] for line in plots.plot_p_best(bandit, new_axes()).lines]
+    assert curves == pytest.approx(bandit.summary()["p_best"].tolist())
 
 
 def test_help_loads_no_numerical_library():
