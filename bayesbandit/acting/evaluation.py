@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.values import whole
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.tabular import TabularPOMDP
@@ -16,7 +17,9 @@ from bayesbandit.solvers.solution import Solution
 _CUT_OFF = 1e-6
 # Or past this share, once the rest is worth less than a quarter of the standard error.
 _EARLY_CUT_OFF = 1e-3
-_BATCH_ENTRIES = 20_000_000
+_BATCH_ENTRIES = 20_000_000  # of the beliefs that are held at once
+_LEAST_BATCH, _MOST_BATCH = 256, 2**15  # episodes
+_MAX_EPISODES = 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +50,8 @@ def run_episode(
     """
     rollout = solution.rollout(model)
     world = rollout.simulator
-    turns = rollout.turns(
-        1, episode_length(solution, world.discount, steps), np.random.default_rng(seed)
-    )
+    length = episode_length(solution, world.discount, steps)
+    turns = rollout.turns(1, length, np.random.default_rng(seed))
     return [
         (
             world.actions[action],
@@ -75,34 +77,45 @@ def evaluate(
     the discount leaves a millionth of the weight (up to a thousandth, if noise would hide the
     rest), which the interval then allows for.
     """
-    whole(episodes, "episodes", 2, 10**8)
+    whole(episodes, "episodes", 2, _MAX_EPISODES)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, not {level!r}")
-    rollout, rng = solution.rollout(model), np.random.default_rng(seed)
+    rollout = solution.rollout(model)
     discount = rollout.simulator.discount
     length = episode_length(solution, discount, steps)
-    idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None
-    returns, largest = np.zeros(episodes), 0.0
-    batch = min(max(_BATCH_ENTRIES // rollout.numbers_per_episode, 256), 2**15)
     is_cut_off = steps is None and solution.horizon is None
-    early = _steps_until(_EARLY_CUT_OFF, discount) if is_cut_off else None
-    for first in range(0, episodes, batch):
-        for turn in rollout.turns(min(batch, episodes - first), length, rng, idle):
-            if turn.step == early and not first:
-                early, rest = (
-                    math.ceil(1.05 * turn.step),
-                    largest * discount**turn.step / (1 - discount),
-                )
-                if 4 * rest < returns[:batch].std() / math.sqrt(episodes):
-                    length = turn.step
-                    break
-            returns[first + turn.episodes] += discount**turn.step * turn.rewards
-            largest = max(largest, np.abs(turn.rewards).max())
+    shortest = _steps_until(_EARLY_CUT_OFF, discount) if is_cut_off else length
+    returns, length, largest = _returns(rollout, episodes, range(shortest, length), seed)
     mean, error = float(returns.mean()), float(returns.std(ddof=1) / math.sqrt(episodes))
     margin = float(special.stdtrit(episodes - 1, (1 + level) / 2)) * error
     if is_cut_off:
-        margin += float(largest) * discount**length / (1 - discount)
+        margin += largest * discount**length / (1 - discount)
     return ReturnEstimate(mean, mean - margin, mean + margin, error, level, length, returns)
+
+
+def _returns(rollout: Any, episodes: int, lengths: range, seed: Any) -> tuple[Floats, int, float]:
+    """Each episode's return, the steps that they took, and the largest reward in size.
+
+    The first batch picks the length: the first of `lengths` that will do, or else their end.
+    """
+    discount, rng = rollout.simulator.discount, np.random.default_rng(seed)
+    idle = _idle_states(rollout.world) if isinstance(rollout.world, TabularPOMDP) else None
+    batch = min(max(_BATCH_ENTRIES // rollout.numbers_per_episode, _LEAST_BATCH), _MOST_BATCH)
+    returns, largest, next_look, length = np.zeros(episodes), 0.0, lengths.start, lengths.stop
+    with progress_bar("Simulating episodes", episodes) as report:
+        for first in range(0, episodes, batch):
+            count = min(batch, episodes - first)
+            for turn in rollout.turns(count, length, rng, idle):
+                if first == 0 and turn.step == next_look:
+                    next_look = math.ceil(1.05 * turn.step)
+                    rest = largest * discount**turn.step / (1 - discount)
+                    if 4 * rest < returns[:batch].std() / math.sqrt(episodes):
+                        length = turn.step
+                        break
+                returns[first + turn.episodes] += discount**turn.step * turn.rewards
+                largest = max(largest, float(np.abs(turn.rewards).max()))
+                report(first + count * turn.step / length)
+    return returns, length, largest
 
 
 def episode_length(

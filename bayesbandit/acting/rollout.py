@@ -58,10 +58,8 @@ class Rollout:
             choices = vectors.actions[vectors.best_rows(beliefs)[0]]
             heard, going = np.zeros(len(episodes), np.int64), np.empty(len(episodes), np.bool_)
             for choice in np.flatnonzero(np.bincount(choices[history])):
-                which, action = (
-                    np.flatnonzero(choices[history] == choice),
-                    self._world_actions[choice],
-                )
+                which = np.flatnonzero(choices[history] == choice)
+                action = self._world_actions[choice]
                 result = self.simulator.step(states[which], action, rng)
                 yield Turn(
                     step, episodes[which], action, result.observations, result.rewards, result.done

@@ -25,7 +25,7 @@ def comment(fields: Mapping[str, Any]) -> str:
     return f"{_MARK}{json.dumps({'version': _VERSION, **fields}, separators=(',', ':'))}\n"
 
 
-def is_one(first_line: str) -> bool:
+def is_annotation(first_line: str) -> bool:
     return first_line.startswith(_MARK + "{")
 
 

@@ -133,6 +133,7 @@ class Draft:
     """Collects assignments in batches, in any order: `places` say which come later."""
 
     def __init__(self, shape: Sequence[int], place: int) -> None:
+        # A cell's number, and the set of its wildcard axes, must each fit an int64.
         if math.prod(shape) >= 2**62 or len(shape) > 60:
             raise Fault(place, "this table is past the limit of 60 axes or 2**62 cells")
         self.shape = tuple(shape)

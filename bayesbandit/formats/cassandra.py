@@ -15,7 +15,12 @@ from scipy import sparse
 from bayesbandit.formats import annotation
 from bayesbandit.formats.assignments import ANY, Assignments, Draft
 from bayesbandit.formats.errors import Fault, FormatError
-from bayesbandit.formats.matrices import expected_reward, fingerprint, normalise_typed
+from bayesbandit.formats.matrices import (
+    MAX_PROBABILITY,
+    expected_reward,
+    fingerprint,
+    normalise_typed,
+)
 from bayesbandit.formats.preamble import Axis, Preamble
 from bayesbandit.formats.tokens import COLON, Tokens
 from bayesbandit.models.arrays import Floats, Ints
@@ -29,7 +34,7 @@ def read(path: str) -> TabularPOMDP:
         model = _parse(tokens)
     except Fault as fault:
         raise FormatError(path, tokens.line(fault.place), fault.cause) from None
-    if not annotation.is_one(tokens.first_line):
+    if not annotation.is_annotation(tokens.first_line):
         return TabularPOMDP(**model, copy=False)
     try:
         return TabularPOMDP(**annotation.apply(tokens.first_line, model), copy=False)
@@ -138,7 +143,7 @@ class _Statements:
             raise Fault(first - 1, f"this {self.letter} needs {wanted}, found {end - first}")
         places = firsts[:, None] + np.arange(size)
         values = self.tokens.numbers(places)
-        if self.letter != "R" and len(wrong := places[(values < 0) | (values > 1.001)]):
+        if self.letter != "R" and len(wrong := places[(values < 0) | (values > MAX_PROBABILITY)]):
             raise Fault(wrong[0], f"{self.tokens[wrong[0]]} is not a probability")
         if free:
             self.draft.fill(index, free, values, places)

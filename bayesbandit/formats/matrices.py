@@ -10,8 +10,9 @@ from scipy import sparse
 from bayesbandit.models import tables
 from bayesbandit.models.arrays import Floats, Ints
 
-_WORST_ROUNDING = 0.02
-_BLOCK = 2**20
+MAX_PROBABILITY = 1 + tables.ROUNDING
+_WORST_ROUNDING = 0.02  # of a row's sum, however few digits its entries have
+_BLOCK = 2**20  # outcomes whose rewards are looked up at once
 
 
 def normalise_typed(matrix: sparse.csr_array) -> tuple[int, str] | None:

@@ -11,6 +11,7 @@ import numpy as np
 from bayesbandit.formats.assignments import ANY, Assignments, Draft
 from bayesbandit.formats.errors import Fault, quoted
 from bayesbandit.formats.markup import Node
+from bayesbandit.formats.matrices import MAX_PROBABILITY
 from bayesbandit.formats.tokens import to_number
 from bayesbandit.formats.variables import AFTER, BEFORE, Variable
 
@@ -90,7 +91,7 @@ class _Reader:
     def _numbers(self, node: Node, size: int) -> list[float]:
         words = node.words()
         values = list(map(to_number, words))
-        low, high = (-math.inf, math.inf) if self.is_reward else (0, 1.001)
+        low, high = (-math.inf, math.inf) if self.is_reward else (0, MAX_PROBABILITY)
         for word, value in zip(words, values, strict=True):
             if not low <= value <= high:
                 what = "number" if math.isnan(value) else "probability"

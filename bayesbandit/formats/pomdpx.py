@@ -17,12 +17,7 @@ from bayesbandit.formats import markup
 from bayesbandit.formats.assignments import Assignments
 from bayesbandit.formats.errors import Fault, FormatError, check_entries
 from bayesbandit.formats.markup import Node
-from bayesbandit.formats.matrices import (
-    expected_reward,
-    fingerprint,
-    normalise_typed,
-    row_entries,
-)
+from bayesbandit.formats.matrices import expected_reward, fingerprint, normalise_typed, row_entries
 from bayesbandit.formats.parameters import read_parameter
 from bayesbandit.formats.tokens import to_number
 from bayesbandit.formats.variables import (
@@ -69,10 +64,8 @@ def _model(root: Node) -> TabularPOMDP:
     start = _Network(root, "InitialStateBelief", variables, variables.before, given=None)
     moves = _Network(root, "StateTransitionFunction", variables, variables.after, given=BEFORE)
     sensors = _Network(root, "ObsFunction", variables, variables.observations, given=AFTER)
-    transitions, emissions = (
-        [moves.matrix(a) for a in actions],
-        [sensors.matrix(a) for a in actions],
-    )
+    transitions = [moves.matrix(a) for a in actions]
+    emissions = [sensors.matrix(a) for a in actions]
     rewards = np.zeros((len(actions), n_states))
     for node in root.one("RewardFunction").only("Func"):
         parents = variables.listed(node.one("Parent"), (ACTION, BEFORE, AFTER, OBSERVATION))

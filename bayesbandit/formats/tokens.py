@@ -20,7 +20,8 @@ from bayesbandit.models.arrays import Floats, Ints
 COLON, STAR, END = 0, 1, 2
 
 _COMMENT = re.compile(r"#[^\n]*")
-_CHUNK = 2**18
+_CHUNK = 2**18  # characters
+_PADDING = 10  # ENDs, so that the parser may look past the last statement's longest head
 _UNDECODED = "\ufffd"
 
 
@@ -38,13 +39,13 @@ class Tokens:
                 words = _split(text)
                 chunks.append(np.fromiter(map(number.__getitem__, words), np.int32, len(words)))
                 text = file.read(_CHUNK) + _rest_of_line(file)
-        self.ids = np.concatenate([*chunks, np.full(10, END, np.int32)])
+        self.ids = np.concatenate([*chunks, np.full(_PADDING, END, np.int32)])
         self.id_of: dict[str, int] = dict(number)
         self.words = list(number)
         self._values = np.fromiter(map(to_number, self.words), np.float64, len(self.words))
 
     def __len__(self) -> int:
-        return len(self.ids) - 10
+        return len(self.ids) - _PADDING
 
     def __getitem__(self, place: int) -> str:
         return self.words[self.ids[place]]

@@ -1,16 +1,13 @@
 """The variables of a .pomdpx file, and the flat spaces that they span."""
 
 import functools
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from bayesbandit.formats.errors import Fault, check_count, check_entries, quoted
 from bayesbandit.formats.markup import Node
+from bayesbandit.formats.names import Combinations
 
 ACTION, BEFORE, AFTER, OBSERVATION = "action", "previous state", "current state", "observation"
 
@@ -42,32 +39,6 @@ class Variable:
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
         return {} if isinstance(self.values, range) else {v: i for i, v in enumerate(self.values)}
-
-
-class Combinations(Sequence[tuple[Any, ...]]):
-    """Every tuple with one value from each list, the last changing fastest, made on demand."""
-
-    def __init__(self, lists: Sequence[Sequence[Any]]) -> None:
-        self._lists, self._shape = lists, [len(values) for values in lists]
-
-    def __len__(self) -> int:
-        return math.prod(self._shape)
-
-    def __getitem__(self, position: Any) -> Any:
-        position = range(len(self))[position]
-        if isinstance(position, range):
-            return [self[i] for i in position]
-        digits = np.unravel_index(position, self._shape)
-        return tuple(values[digit] for values, digit in zip(self._lists, digits, strict=True))
-
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return itertools.product(*self._lists)
-
-    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
-        if not isinstance(value, tuple | list):
-            raise ValueError(f"{value!r} is not a tuple of values")
-        digits = [values.index(part) for values, part in zip(self._lists, value, strict=True)]
-        return int(np.ravel_multi_index(digits, self._shape))
 
 
 def names(variables: Sequence[Variable]) -> Sequence[Any]:

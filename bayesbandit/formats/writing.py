@@ -16,26 +16,10 @@ from bayesbandit.models.tables import entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
-_RESERVED = frozenset(
-    [
-        "discount",
-        "values",
-        "states",
-        "actions",
-        "observations",
-        "T",
-        "O",
-        "R",
-        "uniform",
-        "identity",
-        "reward",
-        "cost",
-        "start",
-        "include",
-        "exclude",
-        "reset",
-    ]
-)
+_RESERVED = {
+    *("discount", "values", "reward", "cost", "states", "actions", "observations"),
+    *("start", "include", "exclude", "T", "O", "R", "uniform", "identity", "reset"),
+}
 _LINES = 2**16
 
 
@@ -73,9 +57,8 @@ def _text(model: TabularPOMDP) -> Iterator[str]:
     for what, values in names.items():
         yield f"{what}: {' '.join(values) if _are_legal(values) else len(values)}\n"
     yield f"start: {' '.join(map(_number, model.initial.tolist()))}\n"
-    for a, action in enumerate(
-        model.actions if _are_legal(model.actions) else range(model.n_actions)
-    ):
+    actions = model.actions if _are_legal(model.actions) else range(model.n_actions)
+    for a, action in enumerate(actions):
         yield "\n"
         yield from _entries(f"T: {action}", model.transitions[a])
         yield from _entries(f"O: {action}", signals.matrices[a])

@@ -12,13 +12,10 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from bayesbandit.inference.kernel import say_compiling
+from bayesbandit.inference.progress import TitledReport, progress_bar
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.solution import Solution
-
-_COMPILING, _LOADING = "numba:compile", "numba:compiler_lock"
-_BAR_DELAY = 0.5  # seconds; a quick solve neither flashes a bar nor imports rich
 
 
 @dataclass
@@ -26,20 +23,21 @@ class Run(event.Listener):
     """One run of a solver, which works in short slices and asks `should_stop` between them.
 
     Time spent compiling kernels or loading them is not counted. `memory_limit` is in bytes.
+    With `progress` None, a bar shows on a terminal.
     """
 
     method: str
     precision: float
     time_limit: float = math.inf
     memory_limit: float = math.inf
-    progress: bool = False
+    progress: bool | None = False
     lower: float = -math.inf
     upper: float = math.inf
     stopped: str = ""
     _history: list[tuple[float, float, float]] = field(default_factory=list)
     _began: float = field(default_factory=time.perf_counter)
     _paused_since: list[float] = field(default_factory=list)
-    _bar: Any = None
+    _report: TitledReport | None = None
 
     @property
     def seconds(self) -> float:
@@ -55,8 +53,9 @@ class Run(event.Listener):
         if (lower, upper) != (self.lower, self.upper):
             self.lower, self.upper = float(lower), float(upper)
             self._history.append((self.seconds, self.lower, self.upper))
-        if self.progress and self.seconds > _BAR_DELAY:
-            self._draw()
+        if self._report:
+            bounds = f"{self.lower:.6g} to {self.upper:.6g}, gap {self.gap:.3g}"
+            self._report(self._share_done(), f"{self.method}: {bounds}")
 
     def should_stop(self, memory: float = 0.0) -> bool:
         """Whether to return now, given the bytes that going on would take. Sets `stopped`."""
@@ -89,9 +88,8 @@ class Run(event.Listener):
     def watching(self) -> Iterator[None]:
         """Inside, a first Ctrl-C asks the solver to stop, and a second one raises as usual."""
         with contextlib.ExitStack() as stack:
-            for kind in _COMPILING, _LOADING:
-                stack.enter_context(event.install_listener(kind, self))
-            stack.callback(lambda: self._bar and self._bar.stop())
+            stack.enter_context(event.install_listener("numba:compiler_lock", self))
+            self._report = stack.enter_context(progress_bar(self.method, 1.0, self.progress))
             if (
                 threading.current_thread() is threading.main_thread()
                 and signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -106,9 +104,7 @@ class Run(event.Listener):
             raise KeyboardInterrupt
         self.stopped = "interrupted"
 
-    def on_start(self, happening: event.Event) -> None:
-        if happening.kind == _COMPILING:
-            say_compiling()
+    def on_start(self, _: Any) -> None:
         self._paused_since.append(time.perf_counter())
 
     def on_end(self, _: Any) -> None:
@@ -117,18 +113,11 @@ class Run(event.Listener):
             if not self._paused_since:
                 self._began += time.perf_counter() - since
 
-    def _draw(self) -> None:
-        if self._bar is None:
-            from rich import console, progress
-
-            columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
-            self._bar = progress.Progress(*columns, console=console.Console(stderr=True))
-            self._bar.add_task("", total=1.0)
-            self._bar.start()
-        # The bar shows whichever end is nearer: the time limit, or the precision on a log scale.
-        done = self.seconds / self.time_limit
-        first_gap = self._history[0][2] - self._history[0][1]
-        if 0 < self.precision < self.gap < first_gap < math.inf:
-            done = max(done, math.log(first_gap / self.gap) / math.log(first_gap / self.precision))
-        text = f"{self.method}: {self.lower:.6g} to {self.upper:.6g}, gap {self.gap:.3g}"
-        self._bar.update(self._bar.task_ids[0], completed=done, description=text)
+    def _share_done(self) -> float:
+        """Towards the nearer end: the time limit, or the precision on a log scale."""
+        if self.gap <= self.precision or self.seconds >= self.time_limit:
+            return 1.0
+        done, first_gap = self.seconds / self.time_limit, self._history[0][2] - self._history[0][1]
+        if self.precision > 0 and self.gap < first_gap < math.inf:
+            return max(done, math.log(first_gap / self.gap) / math.log(first_gap / self.precision))
+        return done

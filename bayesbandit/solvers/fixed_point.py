@@ -21,6 +21,10 @@ _MAX_MIXED = 300_000  # values; mixing keeps a dozen copies, and only one thread
 _MAX_SWEEPS = 20_000
 
 
+def never() -> bool:
+    return False
+
+
 def iterate(
     sweep: Sweep,
     values: Floats,

@@ -16,7 +16,7 @@ from bayesbandit.inference.native.kernels import entry, inner
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.dynamics import Dynamics
-from bayesbandit.solvers.fixed_point import GiveUp, iterate
+from bayesbandit.solvers.fixed_point import GiveUp, iterate, never
 
 _CHUNK = 512  # states
 
@@ -24,17 +24,17 @@ _CHUNK = 512  # states
 def blind_bound(model: TabularPOMDP, tolerance: float = 1e-6) -> Floats:
     """[A, S]: the value of repeating each action. `(blind @ belief).max()` is a lower bound."""
     dynamics = Dynamics.of(model)
-    return np.array([blind(dynamics, a, tolerance, bool) for a in range(model.n_actions)])
+    return np.array([blind(dynamics, a, tolerance, never) for a in range(model.n_actions)])
 
 
 def qmdp_bound(model: TabularPOMDP, tolerance: float = 1e-6) -> Floats:
     """[A, S]: Q-values if states were seen. `(qmdp @ belief).max()` is an upper bound."""
-    return qmdp(Dynamics.of(model), tolerance, bool).T
+    return qmdp(Dynamics.of(model), tolerance, never).T
 
 
 def fast_informed_bound(model: TabularPOMDP, tolerance: float = 1e-6) -> Floats:
     """[A, S]: Q-values if states were seen one step late; at most the QMDP bound."""
-    return informed(Dynamics.of(model), tolerance, bool).T
+    return informed(Dynamics.of(model), tolerance, never).T
 
 
 def blind(dynamics: Dynamics, action: int, tolerance: float, give_up: GiveUp) -> Floats:

@@ -1,7 +1,6 @@
 """`solve`: check the options and hand the model to a method."""
 
 import math
-import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -68,8 +67,6 @@ def solve(
     trials = None if trials is None else whole(trials, "trials", 1)
     horizon = None if horizon is None else whole(horizon, "horizon", 1)
     seed = None if seed is None else whole(seed, "seed", 0)
-    if progress is None:
-        progress = sys.stderr is not None and sys.stderr.isatty()
     began = time.perf_counter()
     try:
         table = _table(model)

@@ -41,6 +41,14 @@ def test_a_solution_of_programs_takes_beliefs_of_either_filter(tmp_path):
     assert bb.Solution.load(tmp_path / "s", programs).action(particles) == "listen"
 
 
+def test_the_states_of_programs_keep_their_names(tmp_path):
+    solution = bb.solve(bb.models.RockSample(2, 2), trials=1)
+    for name in "once", "twice":
+        solution.save(tmp_path / name)
+        solution, saved = bb.Solution.load(tmp_path / name), solution
+        assert_same(solution.model, saved.model)
+
+
 def test_loading_refuses_what_does_not_fit(tmp_path):
     actions, path = list(enum.Enum("Action", "LISTEN LEFT RIGHT")), tmp_path / "s"
     bb.solve(tiger(actions=actions), horizon=2).save(path)

@@ -22,7 +22,7 @@ def random_vectors(rng, n_states, count):
     return vectors.round() if rng.random() < 0.5 else vectors
 
 
-@given(st.integers(0, 10**6), st.integers(1, 30), st.integers(1, 60))
+@given(st.integers(0, 10**6), st.integers(1, 30) | st.just(90), st.integers(1, 60))
 def test_the_simplex_agrees_with_highs(seed, n_states, count):
     vectors = random_vectors(np.random.default_rng(seed), n_states, count + 1)
     vector, others = vectors[:, 0].copy(), vectors[:, 1:].copy()
@@ -30,9 +30,10 @@ def test_the_simplex_agrees_with_highs(seed, n_states, count):
     assert [lower, upper] == pytest.approx([margin(vector, others)] * 2, abs=1e-9)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 5))
+@given(st.integers(0, 10**6), st.integers(1, 5) | st.just(70))
 def test_pruning_keeps_exactly_the_vectors_that_win_somewhere(seed, n_states):
     vectors = random_vectors(np.random.default_rng(seed), n_states, 12)
+    vectors = np.c_[vectors, vectors[:, :2], vectors[:, 2:4].mean(axis=1) - 0.01]
     pruner, distinct = Pruner(1.0, lambda _: None), np.unique(vectors, axis=1)
     others = [np.delete(distinct, i, axis=1) for i in range(distinct.shape[1])]
     wins = [not o.size or margin(v, o) > 1e-9 for v, o in zip(distinct.T, others, strict=True)]

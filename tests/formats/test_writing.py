@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import bayesbandit as bb
 from bayesbandit.formats import FormatError
+from bayesbandit.formats.names import Combinations
 from tests.formats.samples import assert_same, dense, random_model, tiger
 
 
@@ -23,6 +24,12 @@ def test_any_plain_names_survive(tmp_path, names):
     model = tiger(states=names, observations=names, actions=[*names, "c"])
     bb.write_pomdp(model, tmp_path / "a.pomdp")
     assert_same(bb.read_pomdp(tmp_path / "a.pomdp"), model)
+
+
+def test_combinations_of_names_survive(tmp_path):
+    model = tiger(states=Combinations([("a",), range(2)]))
+    bb.write_pomdp(model, tmp_path / "a.pomdp")
+    assert list(bb.read_pomdp(tmp_path / "a.pomdp").states) == [("a", 0), ("a", 1)]
 
 
 def test_other_programs_find_what_is_seen_in_the_observations(tmp_path, read):

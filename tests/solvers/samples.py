@@ -39,6 +39,18 @@ def labelled_model(seed, n=40, discount=0.3):
     return TabularPOMDP(moves, [labels, labels], rng.normal(size=(2, n)), discount=discount)
 
 
+def lock_model(length=60):
+    """Only one sequence of `length` actions pays, and any other action ends all hope."""
+    rng, states = np.random.default_rng(0), np.arange(length)
+    moves, rewards = np.zeros((3, length + 1, length + 1)), np.zeros((3, length + 1))
+    code = rng.integers(3, size=length)
+    moves[:, :, length] = 1
+    moves[code, states] = np.eye(length + 1)[states + 1]
+    rewards[code[-1], length - 1] = 1
+    silence = np.ones((3, length + 1, 1))
+    return TabularPOMDP(moves, silence, rewards, discount=0.99, initial=np.eye(length + 1)[0])
+
+
 def joint_tables(model):
     """[A, Z, S, S']: the chance of each next state together with all that is then seen."""
     moves, sensors = dense(model.transitions), dense(model.emissions)

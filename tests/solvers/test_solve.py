@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import bayesbandit as bb
-from bayesbandit.solvers import AlphaVectors, anytime
+from bayesbandit.solvers import AlphaVectors
 from bayesbandit.solvers.storage import pools
 from tests.solvers import samples
 
@@ -69,6 +69,27 @@ def test_given_beliefs_may_span_blocks():
     assert (values >= low - 0.1).all()
 
 
+@pytest.mark.parametrize("method", ["pbvi", "perseus"])
+def test_a_distant_reward_is_found(method):
+    solution = bb.solve(samples.lock_model(), method, trials=6)
+    assert solution.lower == pytest.approx(0.99**59, abs=1e-3)
+
+
+def test_a_belief_over_several_blocks_looks_ahead():
+    model = samples.labelled_model(0, discount=0.5)
+    model = bb.TabularPOMDP(
+        model.transitions, model.emissions, model.rewards, discount=0.5, initial=np.eye(40)[0]
+    )
+    solution = bb.solve(model, precision=1e-5)
+    beliefs = np.random.default_rng(0).dirichlet(np.full(40, 0.1), 8)
+    low, high = samples.q_interval(model, beliefs, leaves=5000)
+    values = np.array([solution.value(belief) for belief in beliefs])
+    actions = [solution.action(belief) for belief in beliefs]
+    assert (values <= high[np.arange(8), actions] + 1e-9).all()
+    assert (values >= low.max(axis=1) - 0.01).all()
+    assert (values - (beliefs @ solution.alphas.T).max(axis=1)).mean() > 0.1
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_seed_and_a_number_of_trials_repeat_exactly(endless, method):
     trials = 30 if method == "sarsop" else 7
@@ -124,8 +145,7 @@ def test_ctrl_c_returns_the_best_so_far(endless, threads):
     assert solution.value(endless.initial) == pytest.approx(solution.lower)
 
 
-def test_progress_bar(capsys, monkeypatch):
-    monkeypatch.setattr(anytime, "_BAR_DELAY", 0)
+def test_progress_bar(capsys):
     bb.solve(samples.tiger())
     assert "gap" not in capsys.readouterr().err
     bb.solve(samples.tiger(), progress=True)
@@ -175,9 +195,9 @@ def test_bad_models():
         bb.solve("tiger.pomdp")
 
 
-def test_blocks_of_vectors_answer_as_their_dense_form():
-    model = samples.labelled_model(0)
-    vectors, beliefs = bb.solve(model).stages[0], samples.wandering_beliefs(model, 20)
+@pytest.mark.parametrize("model", [samples.labelled_model(0), samples.noisy_model(0)])
+def test_blocks_of_vectors_answer_as_their_dense_form(model):
+    vectors, beliefs = bb.solve(model, trials=20).stages[0], samples.wandering_beliefs(model, 20)
     winners, values = vectors.best_rows(sparse.csr_array(beliefs))
     scores = beliefs @ vectors.dense().T
     np.testing.assert_allclose(values, scores.max(axis=1), atol=1e-12)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import bayesbandit as bb
 from bayesbandit.solvers.anytime import Run
 from bayesbandit.solvers.initial_bounds import blind_bound, fast_informed_bound, qmdp_bound
+from bayesbandit.solvers.lower import extraction
 from bayesbandit.solvers.point_based.sarsop import sarsop
 from bayesbandit.solvers.search import Search
 from tests.formats.samples import dense, random_model
@@ -42,7 +43,9 @@ def node_beliefs(search):
     beliefs = np.zeros((len(search.nodes), search.model.n_states))
     for belief, node in zip(beliefs, search.nodes, strict=True):
         entries = slice(node["start"], node["start"] + node["size"])
-        states = search.blocks.members(node["block"])[search.graph.positions[entries]]
+        states = search.blocks.states[search.blocks.starts[node["block"]] :][
+            search.graph.positions[entries]
+        ]
         belief[states] = search.graph.probs[entries]
     return beliefs
 
@@ -100,6 +103,17 @@ def test_pruning_keeps_the_promise(method, seed):
     model = samples.noisy_model(seed)
     solution = bb.solve(model, method, trials=40 if method == "sarsop" else 8)
     assert samples.broken_promise(model, solution, samples.wandering_beliefs(model, 150)) < 1e-10
+
+
+def test_a_policy_with_many_losers_shrinks_and_keeps_its_promise(monkeypatch):
+    model = samples.noisy_model(1, states=12, observations=4)
+    monkeypatch.setattr(extraction, "_BLOATED", math.inf)
+    whole = bb.solve(model, trials=100)
+    monkeypatch.setattr(extraction, "_MANY_LOSERS", 0)
+    small = bb.solve(model, trials=100)
+    assert len(small.alphas) < len(whole.alphas) / 2
+    assert small.lower >= whole.lower - 0.02 * whole.gap
+    assert samples.broken_promise(model, small, samples.wandering_beliefs(model, 50)) < 1e-10
 
 
 @pytest.mark.parametrize("discount", [0.95, 0.999, 0.99999])

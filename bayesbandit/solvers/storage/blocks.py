@@ -49,9 +49,6 @@ class Blocks(Struct):
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def members(self, block: int) -> Indices:
-        return self.states[self.starts[block] : self.starts[block + 1]]
-
 
 def split(
     model: TabularPOMDP, dynamics: Dynamics, beliefs: sparse.csr_array

@@ -6,7 +6,7 @@ to finish its step, and a claim that eats into it raises the `pause` flag, which
 
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ _GROWTH = 4  # spare rows cost no memory until they are written
 _FIRST_BYTES = 1 << 21  # NumPy gives larger arrays huge pages, which are slow to touch
 
 
+class _Member(NamedTuple):
+    """The arrays of one pool: by field of `owner`, the rows that come before the pool's own."""
+
+    owner: Any
+    offsets: dict[str, int]
+    headroom: int
+    row_bytes: int
+
+
 @dataclass
 class Pools(Struct):
     used: Ints
@@ -35,18 +44,14 @@ class Pools(Struct):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._members: dict[int, tuple[int, Any, dict[str, int], int]] = {}
+        self._members: dict[int, _Member] = {}
 
     def register(self, pool: int, headroom: int, owner: Struct, *fields: str) -> None:
         """`pool` counts the rows of these arrays, after the rows that they already have."""
         arrays = {field: getattr(owner, field) for field in fields}
         row_bytes = sum(a.itemsize * int(np.prod(a.shape[1:])) for a in arrays.values())
-        self._members[pool] = (
-            headroom,
-            weakref.proxy(owner),
-            {f: len(a) for f, a in arrays.items()},
-            row_bytes,
-        )
+        offsets = {field: len(array) for field, array in arrays.items()}
+        self._members[pool] = _Member(weakref.proxy(owner), offsets, headroom, row_bytes)
         self.reserve(pool, _FIRST_BYTES // row_bytes)
 
     def reserve(self, pool: int, extra: int = 1) -> None:
@@ -54,9 +59,9 @@ class Pools(Struct):
         used = self.used[pool]
         if used + extra <= self.limits[pool]:
             return
-        headroom, owner, fields, _ = self._members[pool]
+        owner, offsets, headroom, _ = self._members[pool]
         self.limits[pool] = max(_GROWTH * used, used + extra)
-        for field, before in fields.items():
+        for field, before in offsets.items():
             old = getattr(owner, field)
             new = np.empty((before + self.limits[pool] + headroom, *old.shape[1:]), old.dtype)
             new[: before + used] = old[: before + used]
@@ -70,7 +75,7 @@ class Pools(Struct):
 
     def bytes(self) -> int:
         """What is in use, and what enlarging the largest pool would add for a moment."""
-        sizes = [self.used[pool] * member[3] for pool, member in self._members.items()]
+        sizes = [self.used[pool] * member.row_bytes for pool, member in self._members.items()]
         return int(sum(sizes) + max(sizes))
 
 

@@ -22,9 +22,9 @@ from bayesbandit.solvers.upper.simplex import MAX_POINTS, Simplex
 
 Records = NDArray[Any]
 
-MAX_DEPTH = 4096
+MAX_DEPTH = 4096  # of a trial
 MAX_TERMS = 2 * MAX_POINTS
-LOCKS = 4096
+LOCKS = 4096  # node n takes lock n % LOCKS
 _PADDED = 16  # small arrays are longer than needed, so that threads share no cache line
 
 
@@ -157,7 +157,11 @@ class Successors(Struct):
 
 @dataclass
 class Worker(Struct):
-    """One thread's view: the shared structures, then its own scratch space."""
+    """One thread's view: the shared structures, then its own scratch space.
+
+    Kernels add to `work` about what they cost, in nanoseconds on one machine. It is the repeatable
+    stand-in for a clock, and the small factors in those sums only need to be roughly right.
+    """
 
     dynamics: Dynamics
     blocks: Blocks
@@ -167,7 +171,7 @@ class Worker(Struct):
     successors: Successors
     simplex: Simplex
     random: NDArray[np.uint64]
-    work: Ints  # a count of arithmetic, the repeatable stand-in for a clock
+    work: Ints
     trial: Records
     path: Ints
     lanes: Singles
