@@ -7,7 +7,7 @@ to know only continuous spaces.
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch.distributions import biject_to, constraints
@@ -45,7 +45,7 @@ class Latent:
                 f"the latent site {site.name!r} must be continuous or take finitely many values, "
                 f"and {type(inner).__name__} does neither"
             )
-        return cls(torch.Size(biject_to(distribution.support).inverse_shape(shape)))
+        return cls(torch.Size(_onto_support(distribution).inverse_shape(shape)))
 
     def value_at(self, bins: torch.Tensor) -> torch.Tensor:
         if self.one_hot:
@@ -55,7 +55,7 @@ class Latent:
     def decode(self, site: Site, coordinates: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The site's value, and what the change of variables adds to the log density."""
         if not self.count:
-            transform = biject_to(site.distribution.support)
+            transform = _onto_support(site.distribution)
             value = transform(coordinates)
             return value, transform.log_abs_det_jacobian(coordinates, value)
         bins = (torch.special.ndtr(coordinates) * self.count).floor().clamp(max=self.count - 1)
@@ -65,6 +65,14 @@ class Latent:
     def encode(self, site: Site, value: torch.Tensor) -> torch.Tensor:
         """Coordinates of `value`: for a finite site, drawn from its bin."""
         if not self.count:
-            return biject_to(site.distribution.support).inv(value.double())
+            return _onto_support(site.distribution).inv(value.double())
         bins = value.argmax(-1) if self.one_hot else value - self.lowest
         return torch.special.ndtri((bins + torch.rand(self.shape)) / self.count)
+
+
+def _onto_support(distribution: Any) -> Any:
+    if isinstance(unwrap(distribution)[-1], torch.distributions.VonMises):
+        # It claims the whole line, on which its density repeats without end.
+        turn = constraints.interval(-math.pi, math.pi)
+        return biject_to(constraints.independent(turn, distribution.event_dim))
+    return biject_to(distribution.support)

@@ -7,10 +7,11 @@ coordinates (Yu and Meng 2011), so it does not matter which the user wrote.
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import distributions
+from torch import distributions as kinds
 from torch.nn.functional import softplus
 
 from bayesbandit.inference.isolation import isolated
@@ -26,11 +27,8 @@ from bayesbandit.inference.tape.recorder import Untraceable, record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
 
-_LOCATION_SCALE = (
-    *(distributions.Normal, distributions.LogNormal, distributions.StudentT),
-    *(distributions.Cauchy, distributions.Laplace),
-)
-_SIZES = (distributions.HalfNormal, distributions.Exponential)
+Mapped = tuple[torch.Tensor, torch.Tensor]
+"""Coordinates, and each one's log Jacobian on the way to the position."""
 
 
 @dataclass(frozen=True)
@@ -85,37 +83,59 @@ def noncentred_chart(contract: Contract, probes: Floats, line: Floats) -> Chart 
     return _Noncentred(make_tape(outputs[0]), make_tape(outputs[1]), make_tape(pulled), n_scales)
 
 
+def _location_scale(prior: Any, given: torch.Tensor, to_position: bool) -> Mapped:
+    mapped = prior.loc + prior.scale * given if to_position else (given - prior.loc) / prior.scale
+    return mapped, prior.scale.log()
+
+
+def _correlated(prior: Any, given: torch.Tensor, to_position: bool) -> Mapped:
+    root = prior.scale_tril
+    if to_position:
+        mapped = prior.loc + (root @ given[..., None])[..., 0]
+    else:
+        offsets = (given - prior.loc)[..., None]
+        mapped = torch.linalg.solve_triangular(root, offsets, upper=False)[..., 0]
+    return mapped, root.diagonal(dim1=-2, dim2=-1).log()
+
+
+def _size(prior: Any, given: torch.Tensor, to_position: bool) -> Mapped:
+    """The log of such a site ends in a wall, which would cut the steps of all coordinates."""
+    if to_position:
+        white, mapped = given, (prior.mean * softplus(given)).log()
+    else:
+        size = given.exp() / prior.mean
+        white = mapped = size + torch.log(-torch.expm1(-size))
+    return mapped, -softplus(-white) - softplus(white).log()
+
+
+_MAPS = [
+    ((kinds.Normal, kinds.LogNormal, kinds.StudentT, kinds.Cauchy, kinds.Laplace), _location_scale),
+    ((kinds.MultivariateNormal,), _correlated),
+    ((kinds.HalfNormal, kinds.Exponential), _size),
+]
+
+
 def _map(
     contract: Contract, line: torch.Tensor, to_position: bool, given: torch.Tensor
 ) -> dict[str, torch.Tensor]:
     stretches, mapped = coordinates(contract, given), {}
-    log_scales, bends = [torch.zeros(())], []
+    log_scales, of_sizes = [torch.zeros(())], []
 
     def supply(site: Site) -> torch.Tensor | None:
         if site.name not in stretches:
             latent = contract.row_latents.get(site.name)
             return latent.value_at(torch.zeros(latent.shape)) if latent else None
-        position = mapped[site.name] = stretch = stretches[site.name]
+        stretch = position = mapped[site.name] = stretches[site.name]
         inner = sites.unwrap(site.distribution)[-1]
-        if isinstance(inner, _LOCATION_SCALE):
-            log_scales.append(inner.scale.log().expand(stretch.shape).sum())
-            if to_position:
-                position = mapped[site.name] = inner.loc + inner.scale * stretch
-            else:
-                mapped[site.name] = (stretch - inner.loc) / inner.scale
-        elif isinstance(inner, _SIZES):
-            # The log of such a site ends in a wall, which would cut the steps of all coordinates.
-            mean = inner.mean.expand(stretch.shape)
-            if to_position:
-                white = stretch
-                position = mapped[site.name] = (mean * softplus(white)).log()
-            else:
-                size = stretch.exp() / mean
-                white = mapped[site.name] = size + torch.log(-torch.expm1(-size))
-            bends.append((-softplus(-white) - softplus(white).log()).sum())
+        standardise = next((f for family, f in _MAPS if isinstance(inner, family)), None)
+        if standardise:
+            mapped[site.name], log_jacobian = standardise(inner, stretch, to_position)
+            position = mapped[site.name] if to_position else stretch
+            terms = of_sizes if standardise is _size else log_scales
+            terms.append(log_jacobian.expand(stretch.shape).sum())
         return contract.latents[site.name].decode(site, position)[0]
 
     sites.run(contract.model, contract.arguments.keywords(line), supply)
     whole = torch.cat([mapped[name].flatten() for name in contract.latents])
     log_scale = torch.stack(log_scales).sum()
-    return {"mapped": whole, "log_scale": log_scale, "log_jacobian": sum(bends, log_scale)}
+    return {"mapped": whole, "log_scale": log_scale, "log_jacobian": sum(of_sizes, log_scale)}

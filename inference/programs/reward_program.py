@@ -1,8 +1,10 @@
 """A reward model as a target for SMC, with its values and sites for many particles."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +12,11 @@ import numpy as np
 from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.programs import checks, density, sampling
 from bayesbandit.inference.programs.arguments import Arguments
-from bayesbandit.inference.programs.batched import Batched, Function, Untraced, batch
+from bayesbandit.inference.programs.batched import Batched, Function, Traced, Untraced, batch
 from bayesbandit.inference.programs.contract import analyse, probe_lines, same
 from bayesbandit.inference.programs.noncentred import noncentred_chart
 from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
+from bayesbandit.inference.tape.escapes import Untraceable, keeping_tensors
 from bayesbandit.models.arrays import Floats
 
 _PRIOR = ("latents", "factors")
@@ -45,7 +48,15 @@ class RewardProgram(Target):
         bound: Function = functools.partial(function, self.contract)
         if distrust:
             return Untraced(bound, self._probes, self._line, "its trace disagrees with plain Pyro")
-        return batch(bound, self._probes, self._line)
+        batched = batch(bound, self._probes, self._line)
+        if (
+            batched.untraced_because
+            and (model := keeping_tensors(self.contract.model)) is not self.contract.model
+        ):
+            rewritten = functools.partial(function, replace(self.contract, model=model))
+            with contextlib.suppress(Untraceable, Exception):
+                return Traced(rewritten, self._probes, self._line)
+        return batched
 
     @property
     def untraced_because(self) -> str | None:

@@ -1,5 +1,7 @@
 """Run a program with chosen latent values, and score its sites."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -43,9 +45,23 @@ class Site:
 
 def run(model: Callable[..., Any], keywords: dict[str, Any], supply: Supply) -> dict[str, Site]:
     """The sample and deterministic sites of one run, in order."""
-    with _Collector(supply) as collector:
-        model(**keywords)
+    plate, pyro.plate = pyro.plate, functools.partial(_plate, pyro.plate)  # type: ignore[assignment, misc]
+    try:
+        with _Collector(supply) as collector:
+            model(**keywords)
+    finally:
+        pyro.plate = plate  # type: ignore[misc]
     return collector.sites
+
+
+def _plate(plate: Any, name: str, size: int | None = None, *args: Any, **options: Any) -> Any:
+    """Pyro refuses an empty plate, which one over some of the rows, such as purchases, may be."""
+    return _EmptyPlate(torch.arange(0)) if size == 0 else plate(name, size, *args, **options)
+
+
+class _EmptyPlate(contextlib.nullcontext[torch.Tensor]):
+    def __iter__(self) -> Iterator[int]:
+        return iter(())
 
 
 class _Collector(Messenger):
@@ -135,7 +151,7 @@ def _checked_log_prob(distribution: Any, value: torch.Tensor) -> torch.Tensor:
             flaw = torch.where(constraint.check(parameter), 0.0, math.nan)
             log_prob = log_prob + (flaw.sum() if distribution.event_shape else flaw)
     for shape in _shape_parameters(distribution):
-        log_prob = log_prob + torch.where(shape.max() > _MAX_SHAPE, -math.inf, 0.0)
+        log_prob = log_prob + torch.where((shape > _MAX_SHAPE).any(), -math.inf, 0.0)
     return log_prob
 
 

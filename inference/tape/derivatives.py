@@ -39,6 +39,7 @@ _PARTIALS: dict[Op | Form, Callable[..., tuple[Scalar, ...]]] = {
     Op.SIGMOID: lambda r, x: (r * (1.0 - r),),
     Op.SOFTPLUS: lambda r, x: (call(Op.SIGMOID, x),),
     Op.LGAMMA: lambda r, x: (call(Op.DIGAMMA, x),),
+    Op.DIGAMMA: lambda r, x: (_by_difference(r),),
     Op.TANH: lambda r, x: (1.0 - r * r,),
     Op.SIN: lambda r, x: (call(Op.COS, x),),
     Op.COS: lambda r, x: (-call(Op.SIN, x),),
@@ -46,7 +47,21 @@ _PARTIALS: dict[Op | Form, Callable[..., tuple[Scalar, ...]]] = {
     Op.ERF: lambda r, x: (call(Op.EXP, -x * x) * _ERF_SLOPE,),
     Op.ERFC: lambda r, x: (call(Op.EXP, -x * x) * -_ERF_SLOPE,),
     Op.LOG_NDTR: lambda r, x: (call(Op.EXP, x * x * -0.5 - r) * _NORMAL_PEAK,),
+    Op.NDTRI: lambda r, x: (call(Op.EXP, r * r * 0.5) * (1 / _NORMAL_PEAK),),
+    Op.GAMMA_BELOW: lambda r, x, y: (_by_difference(r), _gamma_density(x, y)),
+    Op.GAMMA_ABOVE: lambda r, x, y: (_by_difference(r), -_gamma_density(x, y)),
 }
+
+
+def _by_difference(node: Any) -> Scalar:
+    """The derivative by a first, positive argument, where there is no formula for it."""
+    first, *others = node.arguments
+    nudge = first * 1e-7
+    return divide(call(node.op, first + nudge, *others) - node, nudge)
+
+
+def _gamma_density(shape: Scalar, x: Scalar) -> Scalar:
+    return call(Op.EXP, (shape - 1.0) * call(Op.LOG, x) - x - call(Op.LGAMMA, shape))
 
 
 def gradient(output: Scalar, inputs: Sequence[Node]) -> list[Scalar]:

@@ -1,13 +1,18 @@
 """Torch's indexing operators, where the index itself depends on the row or the particle."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bayesbandit.inference.tape import graph
+from bayesbandit.inference.tape.elementwise import Operators, Symbols, equal, less, where
 from bayesbandit.inference.tape.graph import Node
-from bayesbandit.inference.tape.operators import Symbols, less
+
+
+def _wrapped(index: Any, size: int) -> Any:
+    return index + less(index, 0.0) * float(size)
 
 
 def _pick(table: Symbols, indices: Sequence[Any]) -> Any:
@@ -15,7 +20,7 @@ def _pick(table: Symbols, indices: Sequence[Any]) -> Any:
     table = table[(*(slice(None) if isinstance(i, Node) else int(i) for i in indices), ...)]
     for index in indices:
         if isinstance(index, Node):
-            wrapped = index + less(index, 0.0) * float(len(table))
+            wrapped = _wrapped(index, len(table))
             columns = table.reshape(len(table), -1).T
             picked = [graph.choose(wrapped, list(column)) for column in columns]
             table = np.array(picked, object).reshape(table.shape[1:])
@@ -43,8 +48,34 @@ def _gather(x: Symbols, dim: int, index: Symbols) -> Symbols:
     return result
 
 
-INDEXING: dict[str, Callable[..., Symbols]] = {
+def _put(x: Symbols, indices: Sequence[Any], values: Any, accumulate: bool = False) -> Symbols:
+    """`x` after x[*indices] = values. An index out of range makes all of it NaN."""
+    if any(index is None for index in indices):
+        raise NotImplementedError("an assignment to slices and indices together")
+    arrays, leading = np.broadcast_arrays(*indices), x.shape[: len(indices)]
+    values = np.broadcast_to(values, arrays[0].shape + x.shape[len(indices) :])
+    places = np.indices(leading, float).reshape(-1, *leading, *[1] * (x.ndim - len(indices)))
+    for at in np.ndindex(arrays[0].shape):
+        hit, inside = 1.0, 1.0
+        for array, place, size in zip(arrays, places, leading, strict=True):
+            index = _wrapped(array[at], size)
+            hit, inside = hit * equal(place, index), inside * less(-1.0, index) * less(index, size)
+        x = where(inside, where(hit, x + values[at] if accumulate else values[at], x), np.nan)
+    return x
+
+
+def _scatter(x: Symbols, dim: int, index: Symbols, source: Any, accumulate: bool = False) -> Any:
+    indices: list[Any] = list(np.indices(index.shape, float).astype(object))
+    indices[dim] = index
+    source = source[tuple(map(slice, index.shape))] if np.ndim(source) else float(source)
+    return _put(x, indices, source, accumulate)
+
+
+INDEXING: Operators = {
     "index": _index,
     "gather": _gather,
     "index_select": lambda x, dim, index: _index(x, [*[None] * (dim % x.ndim), index]),
+    "index_put": _put,
+    "scatter": _scatter,
+    "scatter_add": functools.partial(_scatter, accumulate=True),
 }

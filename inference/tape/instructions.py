@@ -51,3 +51,6 @@ class Op(IntEnum):
     ERF = auto()
     ERFC = auto()
     LOG_NDTR = auto()
+    NDTRI = auto()
+    GAMMA_BELOW = auto()  # the share of a gamma distribution of shape x that is below y
+    GAMMA_ABOVE = auto()

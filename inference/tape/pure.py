@@ -1,8 +1,12 @@
 """The instructions that are pure functions of registers."""
 
 import math
+from typing import Any
 
+import llvmlite.binding
 import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
 
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.inference.tape import functions
@@ -13,6 +17,19 @@ from bayesbandit.models.arrays import Floats
 bare = kernel(fastmath={"contract"}, _nrt=False, forceinline=True)
 
 
+def _scipy_function(name: str, arity: int) -> Any:
+    """Linked by name, so that kernels can be cached. Cython adds a last argument, which is 0."""
+    address = get_cython_function_address("scipy.special.cython_special", name)
+    llvmlite.binding.add_symbol(f"scipy_{name}", address)
+    return types.ExternalFunction(
+        f"scipy_{name}", types.float64(*[types.float64] * arity, types.intc)
+    )
+
+
+_ndtri = _scipy_function("ndtri", 1)
+_gamma_below, _gamma_above = _scipy_function("gammainc", 2), _scipy_function("gammaincc", 2)
+
+
 @bare
 def apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
     """One of the pure functions."""
@@ -21,7 +38,7 @@ def apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
     elif op <= Op.SOFTPLUS:
         _elementary(op, result, x)
     else:
-        _special(op, result, x)
+        _special(op, result, x, y)
 
 
 @bare
@@ -77,7 +94,7 @@ def _elementary(op: int, result: Floats, x: Floats) -> None:  # noqa: C901
 
 
 @kernel(fastmath={"contract"}, _nrt=False)
-def _special(op: int, result: Floats, x: Floats) -> None:
+def _special(op: int, result: Floats, x: Floats, y: Floats) -> None:
     if op == Op.LGAMMA:
         for i in range(len(result)):
             result[i] = functions.lgamma(x[i])
@@ -89,11 +106,11 @@ def _special(op: int, result: Floats, x: Floats) -> None:
             result[i] = functions.digamma(x[i])
     else:
         for i in range(len(result)):
-            result[i] = _from_library(op, x[i])
+            result[i] = _from_math(op, x[i]) if op <= Op.ERFC else _from_scipy(op, x[i], y[i])
 
 
 @bare
-def _from_library(op: int, x: float) -> float:
+def _from_math(op: int, x: float) -> float:
     if op == Op.EXPM1:
         return math.expm1(x)
     if op == Op.TANH:
@@ -104,6 +121,13 @@ def _from_library(op: int, x: float) -> float:
         return math.cos(x)
     if op == Op.ATAN:
         return math.atan(x)
-    if op == Op.ERF:
-        return math.erf(x)
-    return math.erfc(x) if op == Op.ERFC else functions.log_ndtr(x)
+    return math.erf(x) if op == Op.ERF else math.erfc(x)
+
+
+@bare
+def _from_scipy(op: int, x: float, y: float) -> float:
+    if op == Op.LOG_NDTR:
+        return functions.log_ndtr(x)
+    if op == Op.NDTRI:
+        return _ndtri(x, 0)
+    return _gamma_below(x, y, 0) if op == Op.GAMMA_BELOW else _gamma_above(x, y, 0)

@@ -11,88 +11,83 @@ from typing import Any
 import numpy as np
 import torch
 from torch._decomp import decomposition_table
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from bayesbandit.inference.tape import operators
-from bayesbandit.inference.tape.graph import Graph, Node
+from bayesbandit.inference.tape.elementwise import ELEMENTWISE, Symbols, truncate, truth, where
+from bayesbandit.inference.tape.escapes import Escapes, Untraceable
+from bayesbandit.inference.tape.graph import Graph, Node, Scalar, level
 from bayesbandit.inference.tape.indexing import INDEXING
-from bayesbandit.inference.tape.operators import OPERATORS, Symbols
+from bayesbandit.inference.tape.matrices import MATRICES
+from bayesbandit.inference.tape.reductions import REDUCTIONS
 
-MAX_RUNS = 64
-MAX_NODES = 500_000
+__all__ = ["Untraceable", "record"]
 
+_MAX_RUNS, _MAX_NODES = 64, 500_000
+_OPERATORS = ELEMENTWISE | REDUCTIONS | MATRICES
 # Operators whose result shares their argument's storage, or ignores its content.
-_BLIND = frozenset(
-    [
-        "_unsafe_view",
-        "squeeze_",
-        "unsqueeze_",
-        "t_",
-        "transpose_",
-        "detach_",
-        "empty_like",
-        "zeros_like",
-        "ones_like",
-        "full_like",
-        "new_empty",
-        "new_zeros",
-        "new_ones",
-        "new_full",
-    ]
-)
-# Operators that only move elements about, as long as their indices are constant.
-_MOVING = frozenset(
-    [
-        "cat",
-        "stack",
-        "flip",
-        "roll",
-        "repeat",
-        "tril",
-        "triu",
-        "diag_embed",
-        "constant_pad_nd",
-        "index",
-        "gather",
-        "index_select",
-        "index_put",
-    ]
-)
+_BLIND = {
+    *("_unsafe_view", "squeeze_", "unsqueeze_", "t_", "transpose_", "detach_"),
+    *("empty_like", "zeros_like", "ones_like", "full_like"),
+    *("new_empty", "new_zeros", "new_ones", "new_full"),
+}
+# Operators that only move elements about.
+_MOVING = {
+    *("cat", "stack", "flip", "roll", "repeat"),
+    *("tril", "triu", "diag", "diag_embed", "constant_pad_nd"),
+}
 _FIRST_LABEL = 2.0**50
 
 
-class Untraceable(BaseException):
-    """The function does what no graph can. No `except Exception` of its own may swallow this."""
+Function = Callable[..., dict[str, torch.Tensor]]
+Inputs = Sequence[tuple[torch.Tensor, Any]]
 
 
-def record(
-    function: Callable[..., dict[str, torch.Tensor]], inputs: Sequence[tuple[torch.Tensor, Any]]
-) -> dict[str, Symbols]:
+def record(function: Function, inputs: Inputs) -> dict[str, Symbols]:
     """The nodes of `function`'s results. Each input is an example tensor and its nodes."""
     runs = 0
 
-    def follow(forced: list[bool]) -> dict[str, Symbols]:
+    def follow(forced: list[bool]) -> tuple[dict[str, Symbols], Scalar]:
+        """The results, and whether a list's index is past its end, so that there are none."""
         nonlocal runs
-        if (runs := runs + 1) > MAX_RUNS:
+        if (runs := runs + 1) > _MAX_RUNS:
             raise Untraceable("it branches too often")
-        recorder = _Recorder(forced)
-        tensors = [recorder.bind(example.clone(), nodes) for example, nodes in inputs]
-        with recorder, _Escapes(recorder):
-            outputs = function(*tensors)
-        results = {name: recorder.symbols(tensor) for name, tensor in outputs.items()}
-        conditions = list(recorder.branches)
-        for depth in reversed(range(len(forced), len(conditions))):
-            other = follow([*list(recorder.branches.values())[:depth], False])
+        results, branches = _run_once(function, inputs, forced)
+        fails: Scalar = float(not results)
+        for depth, condition in reversed(list(enumerate(branches))[len(forced) :]):
+            others, other_fails = follow([*list(branches.values())[:depth], False])
+            fails = where(condition, fails, other_fails)
             results = {
-                name: np.asarray(operators.where(conditions[depth], nodes, other[name]), object)
-                for name, nodes in results.items()
+                name: np.asarray(where(condition, nodes, others.get(name, nodes)), object)
+                for name, nodes in (results or others).items()
             }
-        return results
+        return results, fails
 
     with np.errstate(all="ignore"):  # constants may be infinite
-        return follow([])
+        results, fails = follow([])
+        return {
+            name: np.asarray(where(fails, np.nan, x), object)
+            if level(*x.flat, fails) == level(*x.flat)
+            else x
+            for name, x in results.items()
+        }
+
+
+def _run_once(
+    function: Function, inputs: Inputs, forced: list[bool]
+) -> tuple[dict[str, Symbols], dict[Node, bool]]:
+    """The results, and the branches taken: first the `forced` ones, and then always True."""
+    recorder = _Recorder(forced)
+    tensors = [recorder.bind(example.clone(), nodes) for example, nodes in inputs]
+    try:
+        with recorder, (escapes := Escapes(recorder.knows)):
+            outputs = function(*tensors)
+    except IndexError:
+        if not escapes.gave_index:
+            raise
+        recorder.branches.popitem()  # larger indices need not be tried
+        outputs = {}
+    return {name: recorder.symbols(tensor) for name, tensor in outputs.items()}, recorder.branches
 
 
 class _Recorder(TorchDispatchMode):
@@ -137,11 +132,15 @@ class _Recorder(TorchDispatchMode):
         if name == "_is_all_true":  # a distribution's validation, which a density does not need
             return torch.tensor(True)
         if name == "_local_scalar_dense":
-            return self._branch(args[0])
-        if self.graph and len(self.graph.nodes) > MAX_NODES:
+            return self._item(args[0])
+        if self.graph and len(self.graph.nodes) > _MAX_NODES:
             raise Untraceable("it is too large")
         name = name.removesuffix("_")
-        if name in _MOVING or name in OPERATORS:
+        if name in ("index", "index_put", "nonzero"):
+            args = self._with_fixed_masks(name, args)
+            if not any(map(self.knows, tree_leaves(args))):
+                return func(*args, **kwargs)
+        if name in _MOVING or name in INDEXING or name in _OPERATORS:
             return self._apply(name, func, args, kwargs)
         if func not in decomposition_table:
             raise Untraceable(f"it uses torch's {name}")
@@ -149,11 +148,11 @@ class _Recorder(TorchDispatchMode):
             return decomposition_table[func](*args, **kwargs)
 
     def _apply(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if name in _MOVING:
+        if name in _MOVING or self._has_fixed_indices(name, args):
             nodes = self._move(name, func, args, kwargs)
         else:
             arguments, options = tree_map_only(torch.Tensor, self.symbols, (args, kwargs))
-            nodes = OPERATORS[name](*arguments, **options)
+            nodes = (INDEXING.get(name) or _OPERATORS[name])(*arguments, **options)
         result = func(*args, **kwargs)
         if isinstance(nodes, tuple):
             for tensor, each in zip(result, nodes, strict=False):
@@ -162,17 +161,16 @@ class _Recorder(TorchDispatchMode):
         if name.startswith("bitwise") and result.dtype != torch.bool:
             raise Untraceable("it works on the bits of integers")
         if name in ("_to_copy", "copy", "add") and not result.is_floating_point():
-            nodes = (operators.truth if result.dtype == torch.bool else operators.truncate)(nodes)
+            nodes = (truth if result.dtype == torch.bool else truncate)(nodes)
         return self.bind(result, nodes)
+
+    def _has_fixed_indices(self, name: str, args: Any) -> bool:
+        moves = name in ("index", "index_put") and not any(args[3:])  # which would accumulate
+        return moves and not any(map(self.knows, args[1]))
 
     def _move(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Let torch move labels about in place of the elements."""
         data = (0, 2) if name == "index_put" else (0,)
-        indices = tree_leaves([a for at, a in enumerate(args) if at not in data])
-        if any(map(self.knows, indices)):
-            return self._index(name, args, indices)
-        if name == "index_put" and any(args[3:]):
-            raise Untraceable("it accumulates by index")
         elements: list[Any] = []
 
         def label(tensor: torch.Tensor) -> torch.Tensor:
@@ -186,46 +184,36 @@ class _Recorder(TorchDispatchMode):
         moved = func(*labelled, **kwargs).flatten().tolist()
         return [elements[int(x - _FIRST_LABEL)] if _FIRST_LABEL <= x < np.inf else x for x in moved]
 
-    def _index(self, name: str, args: Any, indices: list[Any]) -> Any:
-        masks = [i for i in indices if isinstance(i, torch.Tensor) and i.dtype == torch.bool]
-        arguments = tree_map_only(torch.Tensor, self.symbols, args)
-        if name in INDEXING and not masks:
-            return INDEXING[name](*arguments)
-        if name == "index_put" and len(indices) == len(masks) == 1 and args[2].ndim == 0:
-            x, (mask,), value = arguments
-            return operators.where(np.expand_dims(mask, tuple(range(mask.ndim, x.ndim))), value, x)
-        raise Untraceable("it selects elements by a mask")
+    def _with_fixed_masks(self, name: str, args: Any) -> Any:
+        """What a mask selects has no one shape, so each of its entries is a branch."""
 
-    def _branch(self, tensor: torch.Tensor) -> Any:
-        condition = self.symbols(tensor).item()
-        if not isinstance(condition, Node):
-            return tensor.item()
-        if tensor.dtype != torch.bool:
+        def fixed(mask: Any) -> Any:
+            if not self.knows(mask) or (name != "nonzero" and mask.dtype != torch.bool):
+                return mask
+            if 2 ** mask.numel() > _MAX_RUNS:
+                raise Untraceable("it selects elements by a long mask")
+            entries = [self._branch(entry) for entry in self.symbols(mask).flat]
+            return torch.tensor(entries, dtype=torch.bool).reshape(mask.shape)
+
+        if name == "nonzero":
+            return (fixed(args[0]),)
+        indices = [fixed(index) for index in args[1]]
+        if any(map(self.knows, indices)) and any(
+            getattr(i, "dtype", 0) == torch.bool for i in indices
+        ):
+            raise Untraceable("it selects elements by a mask and an index together")
+        return (args[0], indices, *args[2:])
+
+    def _item(self, tensor: torch.Tensor) -> Any:
+        scalar = self.symbols(tensor).item()
+        if tensor.dtype == torch.bool:
+            return self._branch(scalar)
+        if isinstance(scalar, Node):
             raise Untraceable("it turns a tensor into a Python number")
+        return scalar if tensor.is_floating_point() else int(scalar)
+
+    def _branch(self, condition: Any) -> bool:
+        if not isinstance(condition, Node):
+            return bool(condition)
         depth = len(self.branches)
         return self.branches.setdefault(condition, depth >= len(self.forced) or self.forced[depth])
-
-
-class _Escapes(TorchFunctionMode):
-    """Notice the ways out of a tensor that no operator sees."""
-
-    def __init__(self, recorder: _Recorder) -> None:
-        super().__init__()
-        self.recorder = recorder
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in ("numpy", "tolist", "__array__", "__dlpack__", "data_ptr"):
-            escaping = args[:1]
-        elif name in ("tensor", "as_tensor", "new_tensor"):
-            escaping = tree_leaves([a for a in args if isinstance(a, list | tuple)])
-        else:
-            escaping = []
-        if any(map(self.recorder.knows, escaping)):
-            raise Untraceable(f"it takes numbers out of a tensor with {name}")
-        if name == "one_hot" and self.recorder.knows(args[0]):  # it would read the largest index
-            count = kwargs["num_classes"] if kwargs else args[1]
-            return (args[0][..., None] == torch.arange(count)).long()
-        if name == "__bool__" and self.recorder.knows(args[0]):
-            args = (args[0] != 0,) if args[0].dtype != torch.bool else args
-        return func(*args, **(kwargs or {}))

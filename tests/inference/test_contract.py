@@ -51,9 +51,8 @@ def without_a_plate(loc, reward):
 
 def in_subsets(loc, reward):
     for name, part in [("gains", reward[reward > 0]), ("losses", reward[reward <= 0])]:
-        if len(part):
-            with pyro.plate(name, len(part)):
-                pyro.sample(f"{name}_seen", dist.Normal(loc, 1.0), obs=part)
+        with pyro.plate(name, len(part)):  # which may be empty
+            pyro.sample(f"{name}_seen", dist.Normal(loc, 1.0), obs=part)
 
 
 def as_a_factor(loc, reward):
@@ -76,9 +75,10 @@ SPELLINGS = {
         in_plate(lambda loc, _: dist.Normal(loc, pyro.param("sd", torch.ones(())))),
         None,
     ),
-    "subsets": (in_subsets, "mask"),
+    "subsets": (in_subsets, None),
+    "item": (in_plate(lambda loc, _: dist.Normal(max(loc.item(), -99.0), 1.0)), None),
     "numpy": (in_plate(unit_normal, lambda r: torch.from_numpy(r.numpy() + 0.0)), "numpy"),
-    "list": (in_plate(lambda loc, _: dist.Normal(torch.tensor([loc]), 1.0)), "tensor"),
+    "list": (in_plate(lambda loc, _: dist.Normal(torch.tensor([loc]), 1.0)), None),
     "math": (in_plate(lambda loc, _: dist.Normal(math.fsum([loc]), 1.0)), "Python number"),
 }
 
@@ -94,6 +94,28 @@ def test_every_spelling_gives_the_same_posterior(name):
     assert because is None if reason is None else reason in because
     assert_close(draws(posterior, 1000), {"loc": (rewards.sum() / 9, 1 / 3)})
     assert not pyro.get_param_store().keys()
+
+
+def test_python_numbers_in_a_plain_function_stay_on_the_tape():
+    def model(reward):
+        size = pyro.sample("size", dist.LogNormal(0.0, 1.0))
+        pyro.deterministic("value", torch.tensor(float(size)))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Normal(math.log(size), 1.0), obs=reward)
+
+    posterior = fit(model, "streamed", reward=[1.0, 2.0, 3.0])
+    assert posterior.program.untraced_because is None
+    assert_close({"loc": np.log(draws(posterior)["value"])}, {"loc": (1.5, 0.5)})
+
+
+def test_an_angle_stays_within_one_turn():
+    def model(reward):
+        angle = pyro.sample("angle", dist.VonMises(0.0, 0.5))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.VonMises(angle, 1.0), obs=reward)
+
+    exact = stats.vonmises(2.5)
+    assert_close(draws(fit(model, "bulk", reward=[0.0, 0.0])), {"angle": (0.0, exact.std())})
 
 
 def test_a_pyro_module_is_a_model():

@@ -25,6 +25,18 @@ def in_place(p, count, share):
     return out.sum()
 
 
+def assigned(p, count, share):
+    out = p * share
+    out[count.long()[None]] = p[:1] ** 2
+    out[out > 0] = out[out > 0].sqrt()
+    return out.sum()
+
+
+def square(p):
+    """Its first pivot is zero."""
+    return p.outer(p.flip(0)) * (1 - torch.eye(3)) + torch.diag(torch.arange(3.0))
+
+
 def branching(p, count, share):
     if p[0] > 0:
         return p[1] * share if count > 1 else p[2] ** 2
@@ -69,6 +81,18 @@ FUNCTIONS = {
     "cholesky": lambda p, n, x: dist.MultivariateNormal(p, p.outer(p) + torch.eye(3)).log_prob(
         torch.stack([n, x, x])
     ),
+    "gamma_cdf": lambda p, n, x: torch.igammac(torch.tensor(2.0), p[0].exp() * x),
+    "quantile": lambda p, n, x: dist.Normal(p[0], 1.0).icdf(p[1].sigmoid() * x),
+    "angles": lambda p, n, x: p[0].atan2(p[1] * x) + p[2].tanh().asin() + x.acos() * p[0].tan(),
+    "hyperbolic": lambda p, n, x: (p[0] * x).asinh() * p[1].cosh() + p[2].sinh() * x.atanh(),
+    "spread": lambda p, n, x: (p * x).std() + p.topk(2).values.sum() + p.logcumsumexp(0)[1],
+    "bins": lambda p, n, x: p[torch.bucketize(x, TABLE[:2, 0] - 0.2)],
+    "solve": lambda p, n, x: torch.linalg.solve(square(p), p * x) @ square(p).inverse()[0],
+    "determinant": lambda p, n, x: torch.mul(*torch.linalg.slogdet(square(p) * x)),
+    "scatter": lambda p, n, x: (p * x).scatter_add(0, n.long()[None], p[:1] ** 2).prod(),
+    "assigned": assigned,
+    "subset": lambda p, n, x: p[p > x].exp().sum(),
+    "list": lambda p, n, x: [p[0], p[1] * x, p[2] ** 2][n.long() - 1],
     "in_place": in_place,
     "branching": branching,
 }
@@ -112,6 +136,16 @@ def test_long_dot_products_over_blocks_of_rows(n_rows):
     np.testing.assert_allclose(
         traced.per_row(position, lines), plain.per_row(position, lines), 1e-9
     )
+
+
+def test_the_gradient_by_a_gammas_shape_which_torch_lacks():
+    def function(position, lines):
+        return {"rows": torch.igamma(position[0], lines[:, 0])}
+
+    shapes, line = np.array([[0.3, 4.0]]), np.array([[2.5]])
+    found = Traced(function, shapes, line).total(shapes, line, np.ones(1), (), True)
+    below, above = (special.gammainc(shapes[0] + nudge, 2.5) for nudge in (-1e-5, 1e-5))
+    np.testing.assert_allclose(found, [(above + below) / 2, (above - below) / 2e-5], rtol=1e-5)
 
 
 def test_a_branch_not_taken_leaves_no_nan_in_the_gradient():
