@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.bandit.bandit import MOST_DRAWS, Bandit
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.inference.diagnostics.arviz_versions import inference_data
 from bayesbandit.inference.diagnostics.quantities import in_chains
@@ -14,8 +14,8 @@ from bayesbandit.models.arrays import Floats, Ints
 
 Groups = dict[str, dict[str, Any]]
 
-_NUMBERS = 40_000_000
-"""In a group with a draw for each row, by default: 320 MB."""
+_NUMBERS, _MOST_NUMBERS = 40_000_000, 1_000_000_000
+"""In a group with a draw for each row: by default 320 MB, and on request 8 GB."""
 _MOST_CHAINS = 1000
 
 
@@ -35,8 +35,8 @@ def to_arviz(
     by default as many as fit in 320 MB, with a warning if that is not all.
     """
     chains = whole(chains, "chains", 1, _MOST_CHAINS)
-    draws = whole(draws, "the number of draws", 1, MOST_DRAWS // (chains * len(bandit.arms)))
-    fit = Fit(bandit, draws, chains, features, seed)
+    fit = Fit(bandit, whole(draws, "the number of draws", 1), chains, features, seed)
+    which = _exported_rows(fit, rows)
     sites, prior = fit.sites(), fit.prior_positions(draws)
     groups: Groups = {
         "posterior": in_chains(sites, chains),
@@ -44,7 +44,7 @@ def to_arviz(
     }
     coords: dict[str, Any] = {"arm": _coordinates(fit.names)}
     dims = {name: ["arm"] for name in fit.labels(sites)}
-    if len(which := _exported_rows(fit, rows)):
+    if len(which):
         by_row = _row_groups(fit, which, prior, np.array(coords["arm"]))
         dims |= {name: ["row"] for group in by_row.values() for name in group}
         groups, coords["row"] = groups | by_row, np.arange(len(which))
@@ -62,7 +62,9 @@ def _coordinates(names: list[Any]) -> list[Any]:
 def _exported_rows(fit: Fit, most: int | None) -> Ints:
     """A row of weight 3 is three rows, so that leaving one out means what it usually does."""
     limit = _NUMBERS // (fit.draws * fit.chains) if most is None else whole(most, "rows", 0)
-    if most is None and (total := int(fit.rows.weight.sum())) > limit:
+    total = int(fit.rows.weight.sum())
+    whole(min(limit, total) * fit.draws * fit.chains, "rows times draws", 0, _MOST_NUMBERS)
+    if most is None and total > limit:
         warnings.warn(
             f"the log likelihood and the predictive draws are for a random {limit:,} of the "
             f"{total:,} rows, and so are sums over them such as LOO: rows= sets their number",

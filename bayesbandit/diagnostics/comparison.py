@@ -106,7 +106,8 @@ def _has_mass(fit: Fit, which: Ints) -> Bools:
     for group, places in fit.groups(which):
         position, lines = fit.positions[group][:, :1].copy(), np.concatenate(nudged[places])
         found[places] = fit.program.log_likelihood(position, lines).reshape(-1, 3)
-    return ~np.isclose(found[:, 1:], found[:, :1], atol=_JUMP).any(axis=1)
+    at, below, above = found.T
+    return ~(np.isclose(below, at, atol=_JUMP) | np.isclose(above, at, atol=_JUMP))
 
 
 def _check_scales(names: list[Any], scored: _Scored) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesbandit.diagnostics.fit import Fit
 from bayesbandit.diagnostics.replicates import replicate
+from bayesbandit.inference.closed_forms.base import ExactPosterior
 from bayesbandit.inference.diagnostics.checks import Check, Diagnosis, skipped
 from bayesbandit.inference.diagnostics.conflict import check_prior
 from bayesbandit.inference.diagnostics.health import sampler_health
@@ -35,7 +36,8 @@ def diagnose(
     if not bandit.rows().weight.any():
         reason = "There are no rows yet: prior_predictive and calibrate check a model without any."
         return BanditDiagnosis(tuple(skipped(name, reason) for name in ("sampler", "prior", "fit")))
-    fit = Fit(bandit, DRAWS, CHAINS, features, seed)
+    chains = 1 if isinstance(bandit.posterior, ExactPosterior) else CHAINS
+    fit = Fit(bandit, DRAWS, chains, features, seed)
     checks = [_sampler(fit), _prior(fit)]
     try:
         sites = replicate(fit)

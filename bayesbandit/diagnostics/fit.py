@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesbandit.diagnostics.as_program import exact_positions, program_of
+from bayesbandit.inference.closed_forms.base import ExactPosterior
 from bayesbandit.inference.diagnostics.program_sites import Observed, arm_sites, observed_sites
 from bayesbandit.inference.diagnostics.runs import Chain, chain_of, fresh_run, prior_draws
 from bayesbandit.inference.particles.posterior import ProgramPosterior
@@ -15,12 +16,15 @@ from bayesbandit.inference.particles.values import values_at
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.smc.sampler import Sampler
 from bayesbandit.inference.smc.stream import Table
+from bayesbandit.inference.values import whole
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from bayesbandit.bandit.bandit import Bandit
 
+_MOST_NUMBERS = 2**28
+"""In one array of draws: 2 GB."""
 _BLOCK = 2**19
 """Draws times rows in one run of a program: larger runs spend most of their time on new memory."""
 
@@ -35,12 +39,15 @@ class Fit:
     def __init__(
         self, bandit: "Bandit", draws: int, chains: int = 1, features: Any = None, seed: Any = 0
     ) -> None:
+        whole(
+            draws * chains * len(bandit.arms), "the number of draws over all arms", 1, _MOST_NUMBERS
+        )
         self.posterior, self.draws, self.chains = bandit.posterior, draws, chains
         self.names, self.context = bandit.arms, bandit.context(features)
         self.rng = np.random.default_rng(seed)
         rows = bandit.rows()
         self.rows = rows if rows.weight.all() else rows[rows.weight > 0]
-        self.exact = not isinstance(self.posterior, ProgramPosterior)
+        self.exact = isinstance(self.posterior, ExactPosterior)
         self.program = program_of(self.posterior, self.rows, bandit.arm_features, self.context)
         self.independent = self.posterior.independent
         self.suffixes = [f" of arm {name!r}" for name in self.names] if self.independent else [""]

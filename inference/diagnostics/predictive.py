@@ -79,7 +79,7 @@ def _misfits(site: Replicates, names: Sequence[str]) -> Iterator[Misfit]:
     data[:, 0], data[:, 1:] = site.observed, site.simulated.T
     np.nan_to_num(data, copy=False).clip(-_LARGEST, _LARGEST, out=data)
     events, scatter, farthest, rank_steps = _statistics(data, data.argsort(axis=1))
-    has_events = max(events[0], np.median(events[1:])) > min(_FEW_EVENTS, len(data) / 10)
+    has_events = max(events[0], float(np.median(events[1:]))) > min(_FEW_EVENTS, len(data) / 10)
     yield _judge(
         "zeros",
         1 - events / len(data),

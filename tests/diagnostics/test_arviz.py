@@ -102,6 +102,13 @@ def test_too_many_rows_are_sampled_with_a_warning(monkeypatch):
     assert data.log_likelihood["reward"].shape == (4, 100, 10)
 
 
+def test_sizes_past_a_limit_are_refused():
+    bandit = fitted(bb.models.BetaBernoulli(), [0, 1], weight=1e6)
+    for options in {"rows": 10**7}, {"draws": 10**8}:
+        with pytest.raises(ValueError, match="the limit is"):
+            bandit.to_arviz(**options)
+
+
 def test_names_that_clash_are_kept_apart():
     def football(reward):
         draw = pyro.sample("draw", dist.Beta(1.0, 1.0))
