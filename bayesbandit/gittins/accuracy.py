@@ -10,9 +10,10 @@ from bayesbandit.models.arrays import Floats, Ints
 MAX_DISCOUNT = 0.9999
 DEFAULT_TOLERANCE = 1e-4
 """In units of `learnable_sd`, so that it suits rewards of any size."""
-DECISION_TOLERANCE = 2e-3
-"""For policies. Arms this close are as good as each other."""
 FINEST_TOLERANCE = 1e-7
+
+Tolerance = float | Floats | None
+"""For all states, for each, or the default."""
 
 
 class Indices(NamedTuple):
@@ -42,11 +43,11 @@ def learnable_sd(sd: Floats, pulls: Floats, discount: float) -> Floats:
     return sd / np.sqrt(1 + pulls * (1 - discount))
 
 
-def tolerances(tolerance: float | None, scale: Floats, share: float = DEFAULT_TOLERANCE) -> Floats:
-    """Each state's tolerance: the user's, or else a `share` of its `learnable_sd`."""
+def tolerances(tolerance: Tolerance, scale: Floats) -> Floats:
+    """Each state's tolerance, given its `learnable_sd`."""
     if tolerance is None:
-        return share * scale
-    if tolerance < FINEST_TOLERANCE * scale.max():
+        return DEFAULT_TOLERANCE * scale
+    if (tolerance < FINEST_TOLERANCE * scale).any():
         raise ValueError(
             f"tolerance {tolerance:g} is too fine for this arm: "
             f"the limit is {FINEST_TOLERANCE * scale.max():.2g}"

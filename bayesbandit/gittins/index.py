@@ -1,6 +1,6 @@
 """The Gittins index of one arm."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from bayesbandit.bandit.clock import Clock
 from bayesbandit.bandit.learner import Learner
 from bayesbandit.gittins.accuracy import Indices, check_discount, check_tolerance
+from bayesbandit.gittins.conditions import as_future, check_has_indices
 from bayesbandit.gittins.conjugate.bernoulli import bernoulli_indices
 from bayesbandit.gittins.conjugate.normal import normal_bonuses
 from bayesbandit.gittins.conjugate.poisson import poisson_indices
@@ -16,8 +17,7 @@ from bayesbandit.gittins.markov import MarkovArm
 from bayesbandit.inference.closed_forms.base import ClosedForm
 from bayesbandit.inference.closed_forms.beta import BetaPosterior
 from bayesbandit.inference.closed_forms.gamma import GammaPosterior
-from bayesbandit.inference.posterior import Posterior
-from bayesbandit.inference.values import listed, number, numbers, shown, whole
+from bayesbandit.inference.values import numbers, whole
 
 
 @dataclass(frozen=True)
@@ -65,50 +65,19 @@ def gittins_index(
         raise ValueError("state is only for a MarkovArm: other models take their rewards")
     check_discount(discount)
     learner = Learner(model, 1, None, Clock.of(None), whole(seed, "seed", 0))
-    future = _checked_future(learner.posterior, {} if future is None else future)
-    check_separable(learner.posterior, future)
+    posterior: Any = learner.posterior
+    check_has_indices(posterior, future := as_future(future))
     if len(rewards):
         learner.add(np.zeros(len(rewards), np.int64), {"reward": rewards}, columns)
-    if isinstance(learner.posterior, ClosedForm):
-        value, error = _closed_form_indices(learner.posterior, float(discount), tolerance)
-        mean = float(learner.posterior.mean_values(None)[0])
+    if isinstance(posterior, ClosedForm):
+        value, error = _closed_form_indices(posterior, float(discount), tolerance)
+        mean = float(posterior.mean_values(None)[0])
         return GittinsIndex(float(value[0]), float(error[0]), mean, "dynamic programming")
     from bayesbandit.gittins.particles.programs import program_index
 
     return GittinsIndex(
-        *program_index(learner.posterior, len(rewards), float(discount), tolerance, seed, future)
+        *program_index(posterior, len(rewards), float(discount), tolerance, seed, future)
     )
-
-
-def check_separable(posterior: Posterior, future: Container[str] = ()) -> None:
-    """Refuse a model for which Gittins indices mean nothing."""
-    if posterior.contextual:
-        raise ValueError(
-            "Gittins indices do not apply to a contextual model: the theorem needs independent "
-            "arms that change only when pulled, and here their values change with the features. "
-            "Use Thompson, BayesUCB or InformationDirected"
-        )
-    if not posterior.independent:
-        raise ValueError(
-            "Gittins indices do not apply to a joint model (one that takes `arm`): the theorem "
-            "needs independent arms, and here one arm's rewards teach about the others. "
-            "Use Thompson, BayesUCB or InformationDirected"
-        )
-    if unknown := [name for name in posterior.columns if name != "trials" and name not in future]:
-        raise ValueError(
-            f"an index depends on what the column {unknown[0]!r} will be in future rows. Tell "
-            f"gittins_index, as in future={{{unknown[0]!r}: 1}}; the Gittins policy cannot know"
-        )
-
-
-def _checked_future(posterior: Posterior, future: Any) -> dict[str, float]:
-    if not isinstance(future, Mapping):
-        raise ValueError(f"future must be a dict of the model's columns, not {shown(future)}")
-    if future and isinstance(posterior, ClosedForm):
-        raise ValueError("a closed form's pull is one trial: for future=, write it as a program")
-    if unknown := future.keys() - {*posterior.columns, *posterior.optional_columns}:
-        raise ValueError(f"future has {listed(unknown)}, but the model has no such column")
-    return {name: number(value, f"the future {name!r}") for name, value in future.items()}
 
 
 def _markov_index(arm: MarkovArm, state: int | None, discount: float) -> GittinsIndex:

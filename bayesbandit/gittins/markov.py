@@ -2,8 +2,8 @@
 
 The state with the highest reward per unit of time has that ratio as its index, and no best rule
 stops there. So it is folded into the others, whose rewards and times then include any stay in it,
-and the next state is found in the same way. The cost is states^3 / 3, and nothing is subtracted,
-so discounts near 1 lose no digits.
+and the next state is found in the same way. The cost is states^3 / 3, nearly all in matrix
+products, and nothing is subtracted, so discounts near 1 lose no digits.
 
 Varaiya, Walrand and Buyukkoc (1985); Sonin (2008).
 """
@@ -17,7 +17,7 @@ from bayesbandit.gittins.accuracy import check_discount
 from bayesbandit.models.arrays import Floats
 
 MAX_STATES = 5000
-_BLOCK = 32  # rows updated at a time, which stay in the cache
+_BLOCK = 96  # states whose folds are applied to the rest in one product
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -36,12 +36,14 @@ class MarkovArm:
             )
         if not np.isfinite(rewards).all():
             raise ValueError(f"the reward of state {np.isfinite(rewards).argmin()} is not finite")
-        transitions = np.array(transitions, np.float64)
-        if transitions.shape != (len(rewards),) * 2:
+        if (shape := np.shape(transitions)) != (len(rewards),) * 2:
             raise ValueError(
                 f"transitions must be {len(rewards)} x {len(rewards)}, to match the rewards, "
-                f"not of shape {transitions.shape}"
+                f"not of shape {shape}"
             )
+        if hasattr(transitions, "toarray"):  # one of SciPy's sparse matrices
+            transitions = transitions.toarray()
+        transitions = np.asarray(transitions, np.float64)
         sums = transitions.sum(axis=1)
         if not (valid := (transitions >= 0).all(axis=1) & (np.abs(sums - 1) < 1e-5)).all():
             row = valid.argmin()
@@ -59,20 +61,22 @@ class MarkovArm:
 
 
 def _eliminate(moves: Floats, rewards: Floats, fading: float) -> Floats:
-    # Each row: the reward, the time, and the discounted chance of moving to each remaining state.
-    table = np.column_stack([rewards, np.ones(len(rewards)), moves])
+    """`moves` are the discounted chances, and `fading` is 1 less the discount."""
     indices, states = np.empty(len(rewards)), np.arange(len(rewards))
-    for last in reversed(range(len(rewards))):
-        best = (table[:, 0] / table[:, 1]).argmax()
-        indices[states[best]] = table[best, 0] / table[best, 1]
-        row, column = table[best].copy(), table[:, 2 + best].copy()
-        # The last state takes the place of the best.
-        states[best], row[2 + best], column[best] = states[last], row[-1], column[last]
-        table[best] = table[last]
-        table[:, 2 + best] = table[:, -1]
-        table, row = table[:-1, :-1], row[:-1]
-        leaving = row[2:].sum() + fading * row[1]  # 1 less the chance of coming back
-        for start in range(0, last, _BLOCK):
-            if (entering := column[start : min(start + _BLOCK, last)]).any():
-                table[start : start + _BLOCK] += np.outer(entering / leaving, row)
+    earnings = np.array([rewards, np.ones(len(rewards))])  # the reward and the time
+    while len(states):
+        count, left = min(_BLOCK, len(states)), np.ones(len(states), np.bool_)
+        # With the block's folds so far, the moves are `moves + entering.T @ leaving`.
+        entering, leaving = np.empty((2, count, len(states)))
+        for fold in range(count):
+            best = np.where(left, earnings[0] / earnings[1], -np.inf).argmax()
+            reward, time = earnings[:, best]
+            indices[states[best]], left[best] = reward / time, False
+            leaving[fold] = (moves[best] + entering[:fold, best] @ leaving[:fold]) * left
+            escape = leaving[fold].sum() + fading * time  # 1 less the chance of coming back
+            entering[fold] = (moves[:, best] + leaving[:fold, best] @ entering[:fold]) / escape
+            earnings += np.outer(earnings[:, best], entering[fold] * left)
+        moves = moves[left].compress(left, axis=1)
+        moves += entering.compress(left, axis=1).T @ leaving.compress(left, axis=1)
+        states, earnings = states[left], earnings[:, left]
     return indices

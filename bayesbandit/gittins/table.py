@@ -1,6 +1,5 @@
 """Whole tables of indices: of every state that a closed-form arm or a Markov chain can reach."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from bayesbandit.gittins.conjugate.normal import normal_bonuses
 from bayesbandit.gittins.conjugate.poisson import poisson_indices
 from bayesbandit.gittins.markov import MarkovArm
 from bayesbandit.inference.engines import CLOSED_FORMS
+from bayesbandit.inference.values import whole
 from bayesbandit.models.conjugate import BetaBernoulli, GammaPoisson
 
 if TYPE_CHECKING:
@@ -50,11 +50,9 @@ def gittins_table(
     check_tolerance(tolerance)
     if max_total is not None and type(model) is not GammaPoisson:
         raise ValueError("max_total is only for GammaPoisson")
-    max_total = pulls if max_total is None else max_total
-    for name, count in (("pulls", pulls), ("max_total", max_total)):
-        if not isinstance(count, Integral) or count < 0:
-            raise ValueError(f"{name} must be a whole number, 0 or more, not {count!r}")
-    return pd.DataFrame(_columns(model, float(discount), int(pulls), int(max_total), tolerance))
+    pulls = whole(pulls, "pulls", 0)
+    max_total = pulls if max_total is None else whole(max_total, "max_total", 0)
+    return pd.DataFrame(_columns(model, float(discount), pulls, max_total, tolerance))
 
 
 def _columns(

@@ -68,3 +68,21 @@ def heavy_tailed(reward):
     scale = pyro.sample("scale", dist.HalfNormal(2.0))
     with pyro.plate("rows", len(reward)):
         pyro.sample("reward", dist.StudentT(3.0, loc, scale), obs=reward)
+
+
+def unknown_noise(reward):
+    """The closed form `Normal(0, 2, noise_guess=1)`, whose value has Student's tails."""
+    precision = pyro.sample("precision", dist.Gamma(1.5, 0.5))
+    loc = pyro.sample("loc", dist.Normal(0.0, 2 * precision.rsqrt()))
+    with pyro.plate("rows", len(reward)):
+        pyro.sample("reward", dist.Normal(loc, precision.rsqrt()), obs=reward)
+
+
+def rare_counts(reward):
+    rate = pyro.sample("rate", dist.Gamma(0.5, 0.25))
+    with pyro.plate("rows", len(reward)):
+        pyro.sample("reward", dist.Poisson(rate), obs=reward)
+
+
+def long_shot(reward):
+    _bernoulli_rows(0.05 + 0.85 * pyro.sample("excellent", dist.Bernoulli(2e-4)), reward)

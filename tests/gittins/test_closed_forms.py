@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesbandit import gittins_index, gittins_table
@@ -56,6 +56,13 @@ def test_poisson_error_covers_the_miss(shape, rate, discount, most):
     found = gittins_index(GammaPoisson(shape, rate), discount=discount)
     assert abs(found.value - oracles.gamma_index(shape, rate, discount, most)) <= found.error
     assert found.error < 1e-4 * shape**0.5 / rate
+
+
+@settings(max_examples=15)
+@given(st.floats(0.05, 4), st.floats(0.7, 30), st.floats(0.05, 0.6))
+def test_poisson_error_covers_the_miss_anywhere(shape, rate, discount):
+    found = gittins_index(GammaPoisson(shape, rate), discount=discount)
+    assert abs(found.value - oracles.gamma_index(shape, rate, discount, 120)) <= found.error
 
 
 def test_large_poisson_counts_are_normal():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from bayesbandit import gittins_index, gittins_table
 from bayesbandit.gittins import MarkovArm
@@ -15,6 +16,18 @@ def test_indices_are_the_best_over_all_stopping_sets(seed, states, discount):
     table = gittins_table(MarkovArm(transitions, rewards), discount=discount)
     expected = oracles.markov_indices(transitions, rewards, discount)
     np.testing.assert_allclose(table["gittins"], expected, atol=1e-8)
+
+
+def test_a_sparse_chain_of_several_blocks_is_indifferent_at_each_index():
+    rng = np.random.default_rng(0)
+    transitions, rewards = rng.dirichlet(np.full(250, 0.01), 250), rng.normal(size=250)
+    indices = MarkovArm(sparse.csr_array(transitions), rewards).indices(0.95)
+    for state in range(0, 250, 10):
+        going = indices > indices[state]
+        gains = np.linalg.solve(np.eye(250) - 0.95 * transitions * going, rewards - indices[state])
+        assert gains[state] == pytest.approx(0, abs=1e-9)
+        assert (gains[going] > -1e-9).all()
+        assert (gains[~going] < 1e-9).all()
 
 
 def test_a_job_that_pays_at_its_end():
@@ -34,6 +47,7 @@ def test_a_job_that_pays_at_its_end():
         ([[1.5, -0.5], [0, 1]], [0, 1], "row 0 .* -0.5"),
         ([[1, 0], [np.nan, 1]], [0, 1], "row 1"),
         ([[1, 0]], [0, 1], "2 x 2"),
+        (sparse.eye_array(10**6), [0, 1], "2 x 2"),
         ([[1]], [np.inf], "state 0"),
         ([[1]], np.zeros(10**5), "5000 states"),
     ],

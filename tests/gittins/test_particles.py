@@ -5,15 +5,10 @@ import pytest
 from scipy import stats
 
 from bayesbandit import gittins_index
-from bayesbandit.gittins.particles import stopping
-from bayesbandit.gittins.particles.finite_arm import (
-    FiniteArm,
-    Particles,
-    mean_and_sd,
-    representatives,
-)
+from bayesbandit.gittins.particles.finite_arm import FiniteArm, Guess, Particles
 from bayesbandit.gittins.particles.outcome_counts import recursive_index
-from bayesbandit.gittins.particles.search import BATCH_SIZE, careful_index, quick_index
+from bayesbandit.gittins.particles.search import careful_index, quick_index
+from bayesbandit.gittins.particles.stopping import Rule, Schedule
 from bayesbandit.models import BetaBernoulli, GammaPoisson, Normal
 from tests.gittins import oracles
 
@@ -23,9 +18,18 @@ def particles_of(family, rng, values, *parameters, weights=None):
     return Particles(
         np.ones(len(values)) if weights is None else weights,
         values,
-        lambda rewards: log_chance(rewards, *(p[:, None] for p in parameters)),
+        lambda chosen, rewards: log_chance(rewards, *(p[chosen, None] for p in parameters)),
         lambda chosen: 1.0 * family.rvs(*(p[chosen] for p in parameters), random_state=rng),
     )
+
+
+def ever(draw):
+    """Batches that ignore the emphasis, which is only more noisy."""
+    return lambda _: iter(draw, None)
+
+
+def quick(particles, rng):
+    return particles.mean + particles.sd * quick_index(particles, 0.9, rng)[0]
 
 
 def unknown_noise(rng, count):
@@ -60,10 +64,10 @@ def narrow_support(rng, count):
 )
 def test_particles_give_the_closed_forms_index(draw, model, rewards):
     rng, truth = np.random.default_rng(0), gittins_index(model, rewards, discount=0.9).value
-    sd = mean_and_sd(draw(rng, 10**5))[1]
-    careful = careful_index(lambda: draw(rng, BATCH_SIZE), 0.9, 0.06 * sd, rng)
+    sd = draw(rng, 10**5).sd
+    careful = careful_index(ever(lambda: draw(rng, 4096)), 0.9, 0.06 * sd, rng)
     assert abs(careful.value - truth) < careful.error < 0.06 * sd
-    misses = np.array([quick_index(draw(rng, 1000), 0.9, rng)[0] - truth for _ in range(30)]) / sd
+    misses = np.array([quick(draw(rng, 1000), rng) - truth for _ in range(30)]) / sd
     assert abs(misses.mean()) < 0.04
     assert misses.std() < 0.08
 
@@ -84,12 +88,11 @@ def test_simulated_stopping_agrees_with_outcome_counts():
     chances = np.exp(np.outer(values, [-0.5, 0.1, 0.3, 0.9]))
     arm = FiniteArm(np.full(30, 1 / 30), values, chances / chances.sum(axis=1, keepdims=True))
     exact, exact_time = recursive_index(arm, 0.85, 30)
-    times = stopping.checkpoints(30, 1.05)
-    rule = stopping.fit_rule(stopping.simulate_paths(arm, arm, 30_000, times, rng), 0.85)
-    earned, time = stopping.score_rule(
-        rule, stopping.simulate_paths(arm, arm, 30_000, times, rng), 0.85
-    )
-    assert rule.retirement == pytest.approx(exact, abs=0.012)
+    schedule = Schedule.of(0.85, 30, 1.05, 1e-3)
+    rule = Rule(arm, Guess(exact + 0.1), schedule)
+    promised = rule.fit(30_000, schedule.no_gains(), rng).rate
+    earned, time = rule.score(arm, 30_000, rng)
+    assert promised == pytest.approx(exact, abs=0.012)
     assert earned == pytest.approx(exact, abs=0.015)
     assert time == pytest.approx(exact_time, rel=0.1)
 
@@ -97,17 +100,19 @@ def test_simulated_stopping_agrees_with_outcome_counts():
 def test_an_arm_with_nothing_to_learn_has_its_mean_as_index():
     rng = np.random.default_rng(0)
     known = particles_of(stats.norm, rng, np.full(100, 0.1), np.full(100, 0.1))
-    assert quick_index(known, 0.9, rng)[0] == pytest.approx(0.1)
-    assert careful_index(lambda: known, 0.9, None, rng).value == pytest.approx(0.1)
+    assert quick(known, rng) == pytest.approx(0.1)
+    assert careful_index(ever(lambda: known), 0.9, None, rng).value == pytest.approx(0.1)
     mute = particles_of(stats.norm, rng, np.linspace(-1, 1, 1000), np.zeros(1000))
-    assert quick_index(mute, 0.9, rng)[0] == pytest.approx(0, abs=0.005)
+    assert quick(mute, rng) == pytest.approx(0, abs=0.005)
 
 
-def test_representatives_keep_the_mean_and_the_upper_tail():
+def test_a_few_particles_keep_the_upper_tail_of_many():
     rng = np.random.default_rng(0)
     weights, values = rng.random(30_000), rng.lognormal(size=30_000)
-    kept, shares = representatives(weights, values, 2000, rng)
-    assert len(kept) <= 2000
-    for of in lambda x: x, lambda x: x > 20:
-        expected = np.average(of(values), weights=weights)
-        assert shares @ of(values[kept]) == pytest.approx(expected, rel=0.02)
+    many = particles_of(stats.norm, rng, values, values, weights=weights)
+    guess = many.guess(5.0, 0.999)
+    few = many.arm(guess, 1000, many.outcomes(guess, 2000, 20, rng), rng)
+    assert len(few.values) <= 1000
+    expected = np.average((values - 20).clip(0), weights=weights)
+    excess = (many.mean + many.sd * few.values - 20).clip(0)
+    assert few.weights @ excess == pytest.approx(expected, rel=0.03)

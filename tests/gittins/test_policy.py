@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
 
 import bayesbandit as bb
+from bayesbandit.gittins.conjugate import interpolation
 from bayesbandit.inference import Rows, make_posterior
 from bayesbandit.models import BetaBernoulli, GammaPoisson, Linear, Normal
-from bayesbandit.policies import Situation, gittins
+from bayesbandit.policies import Situation
 from tests.gittins import oracles
 
 
@@ -52,20 +56,19 @@ def test_interpolated_scores_are_the_indices(model):
         assert score - index.mean == pytest.approx(index.value - index.mean, rel=0.01)
 
 
-def test_only_the_arm_that_changed_is_looked_up(monkeypatch):
-    bandit, asked = bb.Bandit(5, policy=bb.Gittins(0.9), seed=0), []
-    decision, look_up = bandit.choose(), gittins._look_up
-    monkeypatch.setattr(gittins, "_look_up", lambda s, d: asked.extend(s) or look_up(s, d))
-    bandit.update(decision, 1)
-    assert bandit.choose().arm == decision.arm
-    assert asked == [2 + 1j]
+def test_a_score_does_not_depend_on_what_was_computed_with_it():
+    alpha, beta = np.array([[1, 300, 0.1, 5, 1e-20], [1, 7, 40, 5, 1e20]])
+    together = interpolation.bernoulli_scores(alpha, beta, 0.97)
+    interpolation._grid.cache_clear()
+    for at, expected in enumerate(together):
+        assert interpolation.bernoulli_scores(alpha[at, None], beta[at, None], 0.97) == expected
 
 
-def test_an_index_does_not_depend_on_those_computed_with_it():
-    states = [1 + 1j, 300 + 7j, 0.1 + 40j, 5 + 5j]
-    together = gittins._look_up(states, 0.97)
-    gittins._remembered.cache_clear()
-    assert [gittins._look_up([state], 0.97)[0] for state in states] == together
+@given(st.floats(-2, 3), st.floats(-2, 3))
+def test_bernoulli_scores_miss_by_under_a_hundredth_of_an_sd(log_alpha, log_beta):
+    alpha, beta = 10.0 ** np.array([[log_alpha], [log_beta]])
+    miss = interpolation.bernoulli_scores(alpha, beta, 0.8) - oracles.beta_index(*alpha, *beta, 0.8)
+    assert abs(miss) < 0.01 * stats.beta.std(alpha, beta)
 
 
 def test_equal_arms_tie_and_a_batch_is_spread():

@@ -10,7 +10,7 @@ import torch
 import bayesbandit as bb
 from bayesbandit.gittins import MarkovArm
 from bayesbandit.gittins.particles import programs as indices
-from tests.gittins import programs
+from tests.gittins import oracles, programs
 from tests.gittins.cases import CASES
 
 
@@ -27,6 +27,33 @@ def test_a_gaussian_summary_would_miss_useless_or_excellent():
     summary = bb.gittins_index(bb.models.Normal(0.135, sd, noise), discount=0.99)
     assert abs(found.value - CASES[4][2]([], 0.99)[0]) < found.error
     assert found.value - summary.value > 0.8 * sd
+
+
+@pytest.mark.parametrize(
+    ("program", "closed_form", "rewards", "discount", "sd"),
+    [
+        (programs.unknown_noise, bb.models.Normal(0, 2, noise_guess=1), [1.0], 0.99, 0.69),
+        (programs.rare_counts, bb.models.GammaPoisson(0.5, 0.25), [], 0.999, 2.83),
+        (programs.normal, bb.models.Normal(0, 1, 1), [1.0] * 99, 0.99, 0.1),
+    ],
+)
+def test_heavy_tails_and_slow_learning_over_long_horizons(
+    program, closed_form, rewards, discount, sd
+):
+    expected = bb.gittins_index(closed_form, rewards, discount=discount, tolerance=1e-3).value
+    found = bb.gittins_index(program, rewards, discount=discount)
+    assert abs(found.value - expected) < found.error < 0.06 * sd
+
+
+def test_a_chance_too_small_for_the_first_particles_is_not_missed():
+    found = bb.gittins_index(programs.long_shot, discount=0.99)
+    expected = oracles.quadrature_index(np.array([0.05, 0.9]), np.array([0.9998, 2e-4]), 0.99)
+    assert abs(found.value - expected) < found.error < 0.5 * (expected - 0.05)
+
+
+def test_without_a_future_the_index_is_the_mean():
+    found = bb.gittins_index(programs.normal, [1.0], discount=0)
+    assert found.value == pytest.approx(0.5, abs=found.error)
 
 
 def walk(reach=30):
@@ -55,7 +82,7 @@ def test_a_bandit_solved_as_a_pomdp_has_the_value_of_the_gittins_policy():
     def program_score(lead):
         bandit = bb.Bandit(1, programs.good_or_bad, seed=0)
         bandit.observe([0] * abs(lead), [lead > 0] * abs(lead))
-        return indices.program_scores(bandit.posterior, np.zeros(1), 0.8, {})[0]
+        return indices.program_scores(bandit.posterior, np.zeros(1), 0.8, {}, {})[0]
 
     from_particles = np.array([program_score(lead) for lead in np.arange(-30, 31).clip(-4, 4)])
     for scores, slack in (arm.indices(0.8), 1e-9), (from_particles + 1e-9 * arm.rewards, 1e-4):
@@ -79,7 +106,7 @@ def test_the_policy_searches_again_only_for_an_arm_that_changed(monkeypatch):
         rewards[arm].append(rng.normal(arm))
         bandit.update(arm, rewards[arm][-1])
         tries = np.array([len(own) for own in rewards.values()])
-        score = indices.program_scores(bandit.posterior, tries, 0.9, cache)[arm]
+        score = indices.program_scores(bandit.posterior, tries, 0.9, {}, cache)[arm]
         exact = bb.gittins_index(bb.models.Normal(0, 1, 1), rewards[arm], discount=0.9)
         assert score == pytest.approx(exact.value, abs=0.2 / np.sqrt(1 + tries[arm]))
     assert len(searches) < 110
@@ -152,6 +179,17 @@ def test_future_columns_decide_how_much_a_pull_teaches():
         bb.gittins_index(exposed, future={"exposure": 1, "exposur": 2}, discount=0.8)
     with pytest.raises(ValueError, match="one trial"):
         bb.gittins_index(bb.models.BetaBernoulli(), future={"trials": 9}, discount=0.8)
+
+
+def test_the_policy_is_told_the_future_too(tmp_path):
+    def choice(exposure):
+        bandit = bb.Bandit(2, exposed, bb.Gittins(0.8, future={"exposure": exposure}), seed=0)
+        bandit.update(0, 1200, exposure=1000)
+        bandit.save(tmp_path / "bandit")
+        return bb.Bandit.load(tmp_path / "bandit", exposed).choose().arm
+
+    # The untried arm has the lower mean, and is worth a try only if a pull teaches enough.
+    assert (choice(0.01), choice(5)) == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from bayesbandit.gittins.accuracy import DEFAULT_TOLERANCE, Indices, learnable_sd, tolerances
+from bayesbandit.gittins.accuracy import Indices, Tolerance, learnable_sd, tolerances
 from bayesbandit.gittins.calibration import calibrate
 from bayesbandit.gittins.conjugate.counting import Family, Pass, count_gains, never_stop
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
 
-def bernoulli_indices(
-    alpha: Floats,
-    beta: Floats,
-    discount: float,
-    tolerance: float | None,
-    table: bool = False,
-    share: float = DEFAULT_TOLERANCE,
-) -> Indices:
+def beta_moments(alpha: Floats, beta: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean, the sd, and the pulls that the posterior is worth."""
     pulls = alpha + beta
-    sd = np.sqrt(alpha * beta / (pulls + 1)) / pulls
-    allowed = tolerances(tolerance, learnable_sd(sd, pulls, discount), share)
+    return alpha / pulls, np.sqrt(alpha * beta / (pulls + 1)) / pulls, pulls
+
+
+def bernoulli_indices(
+    alpha: Floats, beta: Floats, discount: float, tolerance: Tolerance, table: bool = False
+) -> Indices:
+    mean, sd, pulls = beta_moments(alpha, beta)
+    allowed = tolerances(tolerance, learnable_sd(sd, pulls, discount))
     family = Family(lambda mean: mean * (1 - mean), _backward)
     gains = count_gains(family, alpha, pulls, sd, discount, allowed / 4, table)
-    value, error = calibrate(gains, alpha / pulls, sd, discount, allowed * 3 / 2)
+    value, error = calibrate(gains, mean, sd, discount, allowed * 3 / 2)
     return Indices(value, error + allowed / 4)
 
 

@@ -1,4 +1,4 @@
-"""Indices of Poisson and Normal arms at the speed of a decision.
+"""Indices under the closed forms, at the speed of a decision.
 
 In units of `learnable_sd`, the index minus the mean is a gentle function of two numbers. It is
 computed where first needed on a grid of their logarithms, and interpolated in between. So it costs
@@ -6,61 +6,109 @@ nothing that priors with open units, or forgetting, move every arm a little with
 """
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from bayesbandit.gittins.accuracy import DECISION_TOLERANCE, learnable_sd
+from bayesbandit.gittins.accuracy import learnable_sd
+from bayesbandit.gittins.conjugate.bernoulli import bernoulli_indices, beta_moments
 from bayesbandit.gittins.conjugate.normal import normal_bonuses
-from bayesbandit.gittins.conjugate.poisson import poisson_indices
+from bayesbandit.gittins.conjugate.poisson import gamma_moments, poisson_indices
+from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats
 
+_TOLERANCE = 2e-3
+"""In units of `learnable_sd`. Arms this close are as good as each other."""
 _KNOTS_PER_DOUBLING = 4
+_DOUBLINGS = 48  # either way from 1; past that, the function is taken to be level
 _KNOWN_NOISE = 2.0**30  # degrees of freedom that stand for infinitely many
 
-Bonus = Callable[[float, float, float], float]
+Bonuses = Callable[[Floats, Floats, float], Floats]
+"""The function, from its two numbers and the discount."""
 
 
-def poisson_scores(parameters: Floats, discount: float) -> Floats:
-    shape, rate = parameters
-    scale = learnable_sd(np.sqrt(shape) / rate, rate, discount)
-    return shape / rate + scale * _interpolate(_poisson_bonus, discount, shape, rate)
+def bernoulli_scores(alpha: Floats, beta: Floats, discount: float) -> Floats:
+    mean, sd, pulls = beta_moments(alpha, beta)
+    return mean + learnable_sd(sd, pulls, discount) * _look_up(_bernoulli, alpha, beta, discount)
+
+
+def poisson_scores(shape: Floats, rate: Floats, discount: float) -> Floats:
+    mean, sd = gamma_moments(shape, rate)
+    return mean + learnable_sd(sd, rate, discount) * _look_up(_poisson, shape, rate, discount)
 
 
 def normal_scores(parameters: Floats, discount: float) -> Floats:
     loc, strength, freedom, noise = parameters
     scale = learnable_sd(noise / np.sqrt(strength), strength, discount)
     excess = np.minimum(freedom - 1, _KNOWN_NOISE)
-    return loc + scale * _interpolate(_normal_bonus, discount, strength, excess)
+    return loc + scale * _look_up(_normal, strength, excess, discount)
 
 
-@functools.lru_cache(maxsize=2**16)
-def _poisson_bonus(discount: float, shape: float, rate: float) -> float:
-    shapes, rates = np.array([shape]), np.array([rate])
-    scale = learnable_sd(np.sqrt(shapes) / rates, rates, discount)[0]
-    index = poisson_indices(shapes, rates, discount, DECISION_TOLERANCE * scale).value[0]
-    return (index - shape / rate) / scale
+def _bernoulli(alpha: Floats, beta: Floats, discount: float) -> Floats:
+    mean, sd, pulls = beta_moments(alpha, beta)
+    scale = learnable_sd(sd, pulls, discount)
+    return (bernoulli_indices(alpha, beta, discount, _TOLERANCE * scale).value - mean) / scale
 
 
-@functools.lru_cache(maxsize=2**16)
-def _normal_bonus(discount: float, strength: float, excess: float) -> float:
-    freedom = excess + 1 if excess < _KNOWN_NOISE else np.inf
-    unit = 1 / learnable_sd(np.array([strength**-0.5]), np.array([strength]), discount)[0]
-    return normal_bonuses(strength, freedom, 1, discount, DECISION_TOLERANCE, unit).value[0]
+def _poisson(shape: Floats, rate: Floats, discount: float) -> Floats:
+    mean, sd = gamma_moments(shape, rate)
+    scale = learnable_sd(sd, rate, discount)
+    return (poisson_indices(shape, rate, discount, _TOLERANCE * scale).value - mean) / scale
 
 
-def _interpolate(bonus: Bonus, discount: float, first: Floats, second: Floats) -> Floats:
-    cells, (x, y) = np.divmod(np.log2([first, second]) * _KNOTS_PER_DOUBLING, 1)
-    distinct, which = np.unique(cells[0] + 1j * cells[1], return_inverse=True)
-    corners = np.array([_corners(bonus, discount, cell) for cell in distinct.tolist()])[which].T
-    low, high = corners[::2] + y * (corners[1::2] - corners[::2])
-    return low + x * (high - low)
-
-
-@functools.lru_cache(maxsize=2**16)
-def _corners(bonus: Bonus, discount: float, cell: complex) -> tuple[float, ...]:
-    return tuple(
-        bonus(discount, 2 ** (x / _KNOTS_PER_DOUBLING), 2 ** (y / _KNOTS_PER_DOUBLING))
-        for x in (cell.real, cell.real + 1)
-        for y in (cell.imag, cell.imag + 1)
+def _normal(strength: Floats, excess: Floats, discount: float) -> Floats:
+    freedom = np.where(excess < _KNOWN_NOISE, excess + 1, np.inf)
+    unit = 1 / learnable_sd(strength**-0.5, strength, discount)
+    states = zip(strength, freedom, unit, strict=True)
+    return np.concatenate(
+        [normal_bonuses(n, df, 1, discount, _TOLERANCE, u).value for n, df, u in states]
     )
+
+
+def _look_up(bonuses: Bonuses, first: Floats, second: Floats, discount: float) -> Floats:
+    grid, found = _grid(bonuses, discount), np.empty(len(first))
+    if not _interpolate(grid, first, second, found):
+        knots = np.unique(_missing(grid, first, second), axis=0).T
+        numbers = 2 ** (knots / _KNOTS_PER_DOUBLING - _DOUBLINGS)
+        grid[*knots] = bonuses(numbers[0], numbers[1], discount)
+        _interpolate(grid, first, second, found)
+    return found
+
+
+@functools.lru_cache(maxsize=16)
+def _grid(bonuses: Bonuses, discount: float) -> Floats:
+    """NaN until computed. A knot is the same whichever others it is computed with."""
+    return np.full((2 * _DOUBLINGS * _KNOTS_PER_DOUBLING + 1,) * 2, np.nan)
+
+
+@kernel
+def _interpolate(grid: Floats, first: Floats, second: Floats, found: Floats) -> bool:
+    """Whether all the knots that it took were known."""
+    for at in range(len(found)):
+        (row, x), (column, y) = _place(first[at]), _place(second[at])
+        below, above = row + (x > 0), column + (y > 0)
+        low = grid[row, column] + y * (grid[row, above] - grid[row, column])
+        high = grid[below, column] + y * (grid[below, above] - grid[below, column])
+        found[at] = low + x * (high - low)
+    return not math.isnan(found.sum())
+
+
+@kernel
+def _missing(grid: Floats, first: Floats, second: Floats) -> list[tuple[int, int]]:
+    knots = []
+    for at in range(len(first)):
+        (row, x), (column, y) = _place(first[at]), _place(second[at])
+        for i in range(row, row + (x > 0) + 1):
+            for j in range(column, column + (y > 0) + 1):
+                if math.isnan(grid[i, j]):
+                    knots.append((i, j))
+    return knots
+
+
+@kernel
+def _place(number: float) -> tuple[int, float]:
+    """The knot at or below it, and the share of the way to the next."""
+    logarithm = min(math.log2(number), _DOUBLINGS) if number > 2.0**-_DOUBLINGS else -_DOUBLINGS
+    place = (logarithm + _DOUBLINGS) * _KNOTS_PER_DOUBLING
+    return int(place), place - int(place)

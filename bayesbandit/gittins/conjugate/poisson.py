@@ -9,35 +9,49 @@ import math
 
 import numpy as np
 
-from bayesbandit.gittins.accuracy import Indices, learnable_sd, tolerances
+from bayesbandit.gittins.accuracy import Indices, Tolerance, learnable_sd, tolerances
 from bayesbandit.gittins.calibration import Gains, calibrate
 from bayesbandit.gittins.conjugate.counting import Family, Pass, count_gains, never_stop
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
-_FIRST_STRIDE = 0.5  # in sds of one reward
+_FIRST_STRIDE, _LAST_STRIDE = 0.5, 1 / 64  # in sds of one reward
+_ROUGH = 0.03
+"""In units of `learnable_sd`: near enough for Newton's method, at a tenth of the cost a pass."""
+
+
+def gamma_moments(shape: Floats, rate: Floats) -> tuple[Floats, Floats]:
+    """The mean and the sd."""
+    return shape / rate, np.sqrt(shape) / rate
 
 
 def poisson_indices(
-    shape: Floats, rate: Floats, discount: float, tolerance: float | None, table: bool = False
+    shape: Floats, rate: Floats, discount: float, tolerance: Tolerance, table: bool = False
 ) -> Indices:
-    """Strides are halved until that no longer matters. A table visits every count."""
-    sd = np.sqrt(shape) / rate
-    allowed = tolerances(tolerance, learnable_sd(sd, rate, discount))
+    """A table visits every count. Other indices are found roughly, and then take Newton steps at
+    half the stride each, until those no longer matter."""
+    mean, sd = gamma_moments(shape, rate)
+    scale = learnable_sd(sd, rate, discount)
+    allowed = tolerances(tolerance, scale)
 
-    def gains(stride: float) -> Gains:
+    def gains(stride: float, loss: Floats) -> Gains:
         family = Family(lambda mean: mean, functools.partial(_backward, stride))
-        return count_gains(family, shape, rate, sd, discount, allowed / 4, table)
+        return count_gains(family, shape, rate, sd, discount, loss, table)
 
-    stride = 0.0 if table else _FIRST_STRIDE
-    value, error = calibrate(gains(stride), shape / rate, sd, discount, allowed / 2)
-    rough = np.flatnonzero(stride * np.sqrt(value) >= 2)
-    while rough.size and stride > _FIRST_STRIDE / 32:
+    if table:
+        value, error = calibrate(gains(0.0, allowed / 4), mean, sd, discount, allowed / 2)
+        return Indices(value, error + allowed / 4)
+    stride, rough = _FIRST_STRIDE, np.maximum(_ROUGH * scale, allowed / 4)
+    value, error = calibrate(gains(stride, rough), mean, sd, discount, rough / 4)
+    unsettled = np.arange(len(value))
+    while unsettled.size and stride >= _LAST_STRIDE:
+        gain, time = gains(stride, allowed / 4)(unsettled, value[unsettled])
+        value[unsettled] += gain / time
+        error[unsettled] = np.maximum(np.abs(gain / time), allowed[unsettled] / 4)
+        # A stride that skips counts is borne out only by the next.
+        is_untried = stride == _FIRST_STRIDE and stride * np.sqrt(value[unsettled]) >= 2
+        unsettled = unsettled[is_untried | (error[unsettled] > allowed[unsettled] * 3 / 4)]
         stride /= 2
-        gain, time = gains(stride)(rough, value[rough])
-        value[rough] += gain / time  # so close to the root, one Newton step reaches it
-        error[rough] = np.maximum(np.abs(gain / time), allowed[rough] / 4)
-        rough = rough[error[rough] > allowed[rough] * 3 / 4]
     return Indices(value, error + allowed / 4)
 
 
@@ -115,9 +129,13 @@ def _expect(ahead: Floats, shape: float, nodes: int, rate: float, first: int, st
         )
     common = reward * log_odds - math.lgamma(reward + 1.0) + math.log(step)
     by_shape = math.log1p(1 / rate)
+    per_node = math.exp(-step * by_shape)
     for at in range(nodes):
         own = shape + step * at
-        chance[at] = math.exp(_log_rising(own, reward) - own * by_shape + common)
+        if at and not reward:
+            chance[at] = chance[at - 1] * per_node
+        else:
+            chance[at] = math.exp(_log_rising(own, reward) - own * by_shape + common)
     expected = np.zeros((2, nodes))
     gain, time = expected[0], expected[1]
     for term in range(terms):
@@ -134,8 +152,8 @@ def _expect(ahead: Floats, shape: float, nodes: int, rate: float, first: int, st
 @kernel
 def _log_rising(x: float, count: int) -> float:
     """log Gamma(x + count) - log Gamma(x), by Stirling's series where the two would cancel."""
-    if count == 0:
-        return 0.0
+    if count <= 1:
+        return math.log(x) if count else 0.0
     if x < 200:
         return math.lgamma(x + count) - math.lgamma(x)
     leading = (x - 0.5) * math.log1p(count / x) + count * (math.log(x + count) - 1)

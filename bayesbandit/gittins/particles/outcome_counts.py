@@ -13,6 +13,7 @@ from scipy.special import gammaln
 
 from bayesbandit.gittins.calibration import calibrate
 from bayesbandit.gittins.particles.finite_arm import FiniteArm
+from bayesbandit.gittins.particles.stopping import Earnings
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
@@ -26,8 +27,10 @@ def recursion_cost(arm: FiniteArm, horizon: int) -> float:
     return states * len(limits) * (5 * horizon + len(arm.weights) / 4)
 
 
-def recursive_index(arm: FiniteArm, discount: float, horizon: int) -> tuple[float, float]:
-    """The standardised index, and the discounted time for which the best rule pulls."""
+def recursive_index(arm: FiniteArm, discount: float, horizon: int) -> Earnings:
+    """Of the best rule."""
+    if arm.chances.shape[1] == 1:  # there is nothing to learn from
+        return Earnings(0.0, 1.0)
     limits = _count_limits(arm.chances, horizon)
     order = np.argsort(limits)  # the last, and most frequent, outcome is implied by the others
     sizes = limits[order[:-1]] + 2  # one more than is needed, for successors
@@ -47,7 +50,7 @@ def recursive_index(arm: FiniteArm, discount: float, horizon: int) -> tuple[floa
         return root[GAIN, None], root[TIME, None]
 
     index = calibrate(gains, np.zeros(1), np.ones(1), discount, np.array([1e-3])).value
-    return float(index[0]), float(gains(None, index)[1][0])
+    return Earnings(float(index[0]), float(gains(None, index)[1][0]))
 
 
 def _count_limits(chances: Floats, horizon: int) -> Ints:

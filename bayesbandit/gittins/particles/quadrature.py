@@ -7,17 +7,14 @@ they agree on none, there is no future to simulate. The cost is particles x abou
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.special import logsumexp, softmax
 
+from bayesbandit.gittins.particles.finite_arm import LogLikelihood
 from bayesbandit.models.arrays import Floats, Ints
-
-LogLikelihood = Callable[[Ints, Floats], Floats]
-"""Of some particles and some rewards, [particles, rewards]."""
 
 _FAR, _NEW_CELLS, _REFINEMENTS, _ATTEMPTS, _PROBES = 1e12, 200, 6, 4, 24
 _SIZES = np.geomspace(1 / _FAR, _FAR, 193)

@@ -1,32 +1,73 @@
-"""Indices from particles: a quick one to decide on, and a careful one with an error."""
+"""Indices from particles: a quick one to decide on, and a careful one with an error.
 
+The careful one pools batches of new particles. Those are drawn with the emphasis of a quick
+index, since at a high discount all hangs on a tail that plain draws would seldom reach.
+"""
+
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from bayesbandit.gittins.particles import stopping
-from bayesbandit.gittins.particles.finite_arm import (
-    Outcomes,
-    Particles,
-    discretise,
-    find_outcomes,
-    mean_and_sd,
-)
+from bayesbandit.gittins.particles.finite_arm import Guess, Outcomes, Particles
 from bayesbandit.gittins.particles.outcome_counts import recursion_cost, recursive_index
+from bayesbandit.gittins.particles.stopping import Earnings, Rule, Schedule
 from bayesbandit.inference.progress import progress_bar
+from bayesbandit.models.arrays import Floats
 
-BATCH_SIZE = 4096
-"""About how many particles `careful_index` wants in a batch."""
+Emphasis = Callable[[Floats], Floats]
+Batches = Callable[[Emphasis], Iterator[Particles]]
+"""Ever new particles of the posterior, as much denser at each value as the emphasis says, and
+weighted down to match."""
+
 DEFAULT_ERROR = 0.04
 """In posterior sds."""
-_FEWEST_BATCHES = 8
-_MOST_BATCHES = {"simulated stopping": 256, "outcome counts": 1024}
-_GREAT_EFFORT = 4
 _COVERAGE = 0.999
-_MOST_MISFIT = 0.05
+_FEWEST_BATCHES, _MOST_BATCHES = 8, 512
+_SIMULATED, _COUNTED = "simulated stopping", "outcome counts"
+_ALLOWANCES = {_SIMULATED: 0.005, _COUNTED: 0.002}
+"""For the horizon, the cells and the checkpoints, as shares of the sd and of what learning adds."""
+_MOST_MISFIT = 0.05  # of outcomes that are used again
+_MOST_GUESSES = 5
+
+
+class _Effort(NamedTuple):
+    remaining: float
+    """The share of the discounted time that lies past the horizon."""
+    draws: int
+    """Rewards that the outcomes are found from."""
+    cells: int
+    particles: int
+    """That a path tracks."""
+    paths: int
+    growth: float
+    """Of the pulls, from one checkpoint to the next."""
+    loss: float
+    """To the index, in sds, from paths that are taken to be safe."""
+    recursion: float
+    """The most nanoseconds to spend on outcome counts, in place of paths."""
+
+    def horizon(self, discount: float) -> int:
+        return max(math.ceil(math.log(self.remaining, discount)), 2) if discount else 2
+
+    def schedule(self, discount: float) -> Schedule:
+        return Schedule.of(discount, self.horizon(discount), self.growth, self.loss)
+
+    def outcomes(
+        self, particles: Particles, guess: Guess, discount: float, rng: np.random.Generator
+    ) -> Outcomes:
+        """An outcome that comes once within the horizon must be drawn several times."""
+        draws = max(self.draws, 8 * self.horizon(discount))
+        return particles.outcomes(guess, draws, self.cells, rng)
+
+
+_QUICK = _Effort(0.08, 2048, 40, particles=128, paths=384, growth=1.25, loss=0.02, recursion=2e6)
+_CAREFUL = _Effort(0.02, 8192, 64, particles=256, paths=1024, growth=1.08, loss=3e-3, recursion=1e8)
+_THOROUGH = _CAREFUL._replace(particles=1024)
+"""For a posterior that fewer particles would track too coarsely."""
 
 
 class Estimate(NamedTuple):
@@ -37,104 +78,148 @@ class Estimate(NamedTuple):
 
 
 class _Batch(NamedTuple):
+    """The index lies between what a rule promised and what one earned, but for noise."""
+
     mean: float
     sd: float
-    value: float
-    time: float = 1.0
-    optimism: float = 0.0
-    """What the stopping rule promised beyond what it then earned."""
-    simulated: bool = False
+    promised: Earnings
+    earned: Earnings
+    simulated: bool
+
+
+class _Pooled(NamedTuple):
+    estimate: Estimate
+    sd: float
+    gap: float
+    """Half of what the rules promised beyond what they earned."""
+    bias: float
+    """The part of the error that more batches would leave, `gap` included."""
+
+    @property
+    def bonus(self) -> float:
+        return (self.estimate.value - self.estimate.mean) / (self.sd or 1.0)
 
 
 def quick_index(
     particles: Particles,
     discount: float,
     rng: np.random.Generator,
+    bonus: float = 1.0,
     outcomes: Outcomes | None = None,
 ) -> tuple[float, Outcomes | None]:
-    """In a millisecond or two, and about as exact as the mean of the particles is.
+    """In sds above the mean, from a guess of that `bonus`; about as exact as the mean is.
 
     Simulating rewards is the dearest step, so the `outcomes` returned by an earlier call for the
     same arm are used again for as long as they fit.
     """
-    mean, sd = mean_and_sd(particles)
-    if sd == 0 or discount == 0:
-        return mean, outcomes
-    horizon = _horizon(discount, 0.08)
-    arm, misfit = discretise(particles, outcomes) if outcomes else (None, math.inf)
-    if arm is None or misfit > _MOST_MISFIT:
-        outcomes = find_outcomes(particles, max(2048, 8 * horizon), 40, rng)
-        arm = discretise(particles, outcomes)[0]
-    arm = arm.thinned(128, rng)
-    if arm.chances.shape[1] == 1:
-        index = 0.0
-    elif recursion_cost(arm, horizon) < 2e6:
-        index = recursive_index(arm, discount, horizon)[0]
-    else:
-        paths = stopping.simulate_paths(arm, arm, 384, stopping.checkpoints(horizon, 1.25), rng)
-        index = stopping.fit_rule(paths, discount).retirement
-    return mean + sd * index, outcomes
+    if particles.sd == 0 or discount == 0:
+        return 0.0, outcomes
+    horizon, schedule = _QUICK.horizon(discount), _QUICK.schedule(discount)
+    for _ in range(_MOST_GUESSES):
+        guess = particles.guess(bonus, discount)
+        arm = outcomes and particles.arm(guess, _QUICK.particles, outcomes, rng)
+        if not arm or arm.misfit > _MOST_MISFIT:
+            outcomes = _QUICK.outcomes(particles, guess, discount, rng)
+            arm = particles.arm(guess, _QUICK.particles, outcomes, rng)
+        if recursion_cost(arm, horizon) < _QUICK.recursion:
+            return recursive_index(arm, discount, horizon).rate, outcomes
+        bonus = Rule(arm, guess, schedule).fit(_QUICK.paths, schedule.no_gains(), rng).rate
+        if _is_near(guess.bonus, bonus, 0.15):
+            break
+    return bonus, outcomes
 
 
 def careful_index(
-    draw: Callable[[], Particles],
-    discount: float,
-    tolerance: float | None,
-    rng: np.random.Generator,
+    batches: Batches, discount: float, tolerance: float | None, rng: np.random.Generator
 ) -> Estimate:
-    """Pool independent batches of particles from `draw` until their spread allows `tolerance`."""
-    batches: list[_Batch] = []
-    effort = 1
+    """Pool independent batches of particles until their spread allows `tolerance`."""
+    source, bonus = _emphasised(batches, discount, rng)
+    effort = _CAREFUL
     with progress_bar("narrowing the index", 1.0) as report:
+        for _ in range(_MOST_GUESSES):  # start again while the effort or the guess falls short
+            solutions = _solutions(source, bonus, discount, effort, rng)
+            pooled = _pool(done := list(itertools.islice(solutions, _FEWEST_BATCHES)))
+            guessed, bonus, aim = bonus, pooled.bonus, tolerance or DEFAULT_ERROR * pooled.sd
+            if effort is _CAREFUL and pooled.gap > aim / 2:
+                effort = _THOROUGH
+            elif pooled.estimate.method == _COUNTED or _is_near(guessed, bonus, 0.04):
+                break
         while True:
-            batches += [_solve(draw(), discount, rng, effort) for _ in range(_FEWEST_BATCHES)]
-            estimate, sd, floor = _pool(batches)
             # More batches cannot remove a bias, so they stop once it is most of the error.
-            aim = DEFAULT_ERROR * sd if tolerance is None else tolerance
-            wanted = max(aim, 1.5 * floor)
-            spent = effort * len(batches) / _MOST_BATCHES[estimate.method]
-            if estimate.error <= wanted or spent >= 1:
-                return estimate
-            if effort == 1 and estimate.method == "simulated stopping" and estimate.error > 2 * aim:
-                # A rule that is fitted to more paths is less optimistic, which lowers the floor.
-                batches, effort = [], _GREAT_EFFORT
-            report(max(spent, ((wanted - floor) / (estimate.error - floor)) ** 2))
+            wanted = max(tolerance or DEFAULT_ERROR * pooled.sd, 1.5 * pooled.bias)
+            error, spent = pooled.estimate.error, len(done) / _MOST_BATCHES
+            if error <= wanted or spent >= 1:
+                return pooled.estimate
+            report(max(spent, ((wanted - pooled.bias) / (error - pooled.bias)) ** 2))
+            done += itertools.islice(solutions, _FEWEST_BATCHES // 2)
+            pooled = _pool(done)
 
 
-def _horizon(discount: float, remaining: float) -> int:
-    return max(math.ceil(math.log(remaining) / math.log(discount)), 2)
+def _is_near(guessed: float, found: float, share: float) -> bool:
+    """A rule that goes by a wrong guess of the index earns less, and would not show it."""
+    return abs(found - guessed) < share * (1 + found)
 
 
-def _solve(particles: Particles, discount: float, rng: np.random.Generator, effort: int) -> _Batch:
-    mean, sd = mean_and_sd(particles)
-    if sd == 0 or discount == 0:
-        return _Batch(mean, sd, mean)
-    horizon = _horizon(discount, 0.02)
-    arm = discretise(particles, find_outcomes(particles, max(16384, 40 * horizon), 96, rng))[0]
-    if arm.chances.shape[1] == 1:
-        return _Batch(mean, sd, mean)
-    if recursion_cost(thin := arm.thinned(1024, rng), horizon) < 3e8:
-        index, time = recursive_index(thin, discount, horizon)
-        return _Batch(mean, sd, mean + sd * index, time)
-    tracked, times = arm.thinned(256, rng), stopping.checkpoints(horizon, 1.08)
-    fitted = stopping.simulate_paths(tracked, tracked, 2048 * effort, times, rng)
-    rule = stopping.fit_rule(fitted, discount)
-    paths = stopping.simulate_paths(arm, tracked, 3072 * effort, times, rng)
-    index, time = stopping.score_rule(rule, paths, discount)
-    return _Batch(mean, sd, mean + sd * index, time, sd * (rule.retirement - index), True)
+def _emphasised(
+    batches: Batches, discount: float, rng: np.random.Generator
+) -> tuple[Iterator[Particles], float]:
+    """Batches that visit the values which matter, and a guess of the index."""
+    source, bonus = batches(np.ones_like), 1.0
+    for _ in range(2):  # the second guess has seen the tail
+        for particles in itertools.islice(source, _MOST_BATCHES // 8):
+            if particles.sd > 0:  # or else a rare value may not have come yet
+                break
+        bonus = quick_index(particles, discount, rng, bonus)[0]
+        source = batches(particles.emphasis(particles.guess(bonus, discount)))
+    return source, bonus
 
 
-def _pool(batches: list[_Batch]) -> tuple[Estimate, float, float]:
-    """The estimate, the posterior sd, and the part of the error that is allowed for biases."""
-    means, sds, indices, times, optimism, simulated = np.array(batches).T
+def _solutions(
+    source: Iterator[Particles],
+    bonus: float,
+    discount: float,
+    effort: _Effort,
+    rng: np.random.Generator,
+) -> Iterator[_Batch]:
+    """A rule is fitted to the paths of one batch and of all before it, and scored on the next."""
+    horizon, schedule = effort.horizon(discount), effort.schedule(discount)
+    gains = schedule.no_gains()
+    for particles in source:
+        others, promised, earned = particles, Earnings(0.0, 1.0), Earnings(0.0, 1.0)
+        if particles.sd > 0 and discount > 0:
+            guess = particles.guess(bonus, discount)
+            outcomes = effort.outcomes(particles, guess, discount, rng)
+            arm = particles.arm(guess, effort.particles, outcomes, rng)
+            if recursion_cost(arm, horizon) < effort.recursion:
+                # No score checks this, so it takes more particles.
+                arm = particles.arm(guess, _THOROUGH.particles, outcomes, rng)
+                promised = earned = recursive_index(arm, discount, horizon)
+            else:
+                rule, others = Rule(arm, guess, schedule), next(source)
+                promised = rule.fit(effort.paths, gains, rng)
+                scored = others.arm(guess, effort.paths, outcomes, rng)
+                earned = rule.score(scored, 2 * effort.paths, rng)
+        yield _Batch(
+            (particles.mean + others.mean) / 2,
+            particles.sd,
+            promised._replace(rate=particles.mean + particles.sd * promised.rate),
+            earned._replace(rate=others.mean + others.sd * earned.rate),
+            others is not particles,
+        )
+
+
+def _pool(batches: list[_Batch]) -> _Pooled:
+    means, sds, promises, earnings, simulated = map(np.array, zip(*batches, strict=True))
+    indices, times = np.array([promises, earnings]).T  # each [batches, 2]
     # An index is a ratio of reward to time: numerators and denominators are pooled apart.
-    shares = times / times.sum()
-    value, mean, count = shares @ indices, means.mean(), len(batches)
-    standard_error = np.linalg.norm(shares * (indices - value)) * math.sqrt(count / (count - 1))
-    sd = math.sqrt(np.mean(sds**2) + means.var())
-    # The horizon, the cells and the checkpoints each cost a share of what learning is worth.
-    floor = (0.006 if simulated.any() else 0.002) * (sd + abs(value - mean))
-    floor += max(shares @ optimism, 0.0)
-    error = stdtrit(count - 1, (1 + _COVERAGE) / 2) * standard_error + floor
-    method = "simulated stopping" if simulated.any() else "outcome counts"
-    return Estimate(float(max(value, mean)), float(error), float(mean), method), sd, float(floor)
+    shares, count = times / times.sum(axis=0), len(batches)
+    promised, earned = both = (shares * indices).sum(axis=0)
+    value, mean, sd = both.mean(), means.mean(), math.sqrt(np.mean(sds**2) + means.var())
+    misses = (shares * (indices - both)).mean(axis=1)
+    standard_error = np.linalg.norm(misses) * math.sqrt(count / (count - 1))
+    method = _SIMULATED if simulated.any() else _COUNTED
+    gap = max(promised - earned, 0.0) / 2
+    bias = gap + _ALLOWANCES[method] * (sd + abs(value - mean))
+    error = stdtrit(count - 1, (1 + _COVERAGE) / 2) * standard_error + bias
+    estimate = Estimate(float(max(value, mean)), float(error), float(mean), method)
+    return _Pooled(estimate, sd, gap, bias)

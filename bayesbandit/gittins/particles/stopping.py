@@ -1,165 +1,215 @@
 """The index of any arm, by simulated optimal stopping.
 
 Each path draws a particle and then outcomes from it, and tracks the posterior that they lead to.
-At geometrically spaced checkpoints, a path stops if its posterior mean lies too many posterior sds
-below the retirement reward. The thresholds are fitted backward from the horizon, as Andersen
-(2000) does for Bermudan options; for the conjugate families the best rule is of this form. The
-fitted index is optimistic. Scoring the rule on new paths, by their particles' own values, is not.
-The cost is paths * horizon * tracked particles.
+At geometrically spaced checkpoints it is ranked by its *odds*: the expected shortfall of its value
+from a guess of the index, over the expected excess. A rule is a last rank that goes on, for each
+checkpoint, fitted backward from the horizon as Andersen (2000) does for Bermudan options.
+
+The fitted index is optimistic, as its paths come from the very particles that are tracked. The
+rule's score on other particles, by their own values, is pessimistic. A path ends once its fate is
+clear, which for most is within a few pulls; until then a checkpoint costs it about the tracked
+particles times the distinct outcomes since the last.
 """
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesbandit.gittins.calibration import calibrate
-from bayesbandit.gittins.particles.finite_arm import FiniteArm
+from bayesbandit.gittins.particles.finite_arm import FiniteArm, Guess
 from bayesbandit.inference.closed_forms import variates
 from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
 Singles = NDArray[np.float32]
+Counts = NDArray[np.uint32]
 
-_THRESHOLDS = 64
-_GUIDES = 256
+_RANKS = 128
+"""Even odds are halfway. Past the last, not even a pull that revealed all would be worth making."""
+_GUIDES = 256  # starting points for the search of a cumulative distribution
+_PROBATION = 8  # pulls
+_MOST_FITS, _SETTLED = 8, 2e-3  # the second in sds
 
 
-class Paths(NamedTuple):
-    weights: Floats
-    values: Floats
-    """Of the particles that the paths were drawn from."""
-    means: Floats
-    """[checkpoints, paths]."""
-    precisions: Floats
-    """1 / sd, [checkpoints, paths]."""
+class Schedule(NamedTuple):
+    discount: float
     checkpoints: Ints
+    elapsed: Floats
+    """The discounted time up to each checkpoint, and last that of going on for ever."""
+    negligible: Floats
+    """At each checkpoint, the shortfall below which a path that is ahead is all but safe."""
+
+    @classmethod
+    def of(cls, discount: float, horizon: int, growth: float, loss: float) -> Self:
+        """Letting safe paths go on for ever lowers the index by less than about `loss`."""
+        steps = growth ** np.arange(math.log(horizon, growth))
+        checkpoints = np.unique(np.r_[steps, horizon].astype(np.int64))
+        left = np.r_[discount**checkpoints, 0.0]
+        return cls(discount, checkpoints, (1 - left) / (1 - discount), loss / left[:-1].clip(1e-99))
+
+    def no_gains(self) -> Floats:
+        """A table for what going on has gained, by checkpoint and rank."""
+        return np.zeros((len(self.checkpoints), _RANKS))
 
 
-class Rule(NamedTuple):
-    retirement: float
-    """The fitted index."""
-    thresholds: Ints
-    """The last `_rank` that goes on, at each checkpoint."""
+class Earnings(NamedTuple):
+    rate: float
+    """The reward per unit of discounted time: for the best rule, the index."""
+    time: float
 
 
 class _Tracker(NamedTuple):
     log_weights: Singles
-    values: Singles
+    excess: Singles
+    shortfall: Singles
     log_chances: Singles
     """[outcomes, particles]."""
 
 
-def checkpoints(horizon: int, growth: float) -> Ints:
-    steps = growth ** np.arange(np.log(horizon) / np.log(growth))
-    return np.unique(np.r_[steps, horizon].astype(np.int64))
+class _Paths(NamedTuple):
+    particles: Ints
+    """Ascending."""
+    weights: Floats
+    ends: Ints
+    """The checkpoint at which each stops; one past the last if it never does."""
+    ranks: NDArray[np.uint8]
+    """[paths, checkpoints], up to each path's end."""
+    leads: Singles
+    """Of the posterior mean over the guess, likewise."""
 
 
-def simulate_paths(
-    arm: FiniteArm, tracked: FiniteArm, count: int, times: Ints, rng: np.random.Generator
-) -> Paths:
-    """Paths from the particles of `arm`, with posteriors over those of `tracked`."""
-    particles, weights = arm.draw(count, rng)
-    tracker = _Tracker(
-        np.log(tracked.weights.clip(1e-300, 1)).astype(np.float32),
-        tracked.values.astype(np.float32),
-        np.log(tracked.chances.T.clip(1e-30, 1)).astype(np.float32, order="C"),
-    )
-    cumulative = arm.chances.cumsum(axis=1)
-    cumulative[:, -1] = 1.0
-    means, precisions = _track(tracker, cumulative, particles, times, rng.random())
-    return Paths(weights, arm.values[particles], means, precisions, times)
+class Rule:
+    """When to stop, by a posterior over the particles of `tracked`. Until fitted, it stops only
+    where there is no hope."""
 
+    def __init__(self, tracked: FiniteArm, guess: Guess, schedule: Schedule) -> None:
+        self._tracked, self._guess, self._schedule = tracked, guess, schedule
+        self._thresholds = np.full(len(schedule.checkpoints), _RANKS - 1)
+        # Another arm may have one more outcome, for rewards that were never drawn.
+        log_chances = np.zeros((tracked.chances.shape[1] + 1, len(tracked.weights)), np.float32)
+        log_chances[:-1] = np.log(tracked.chances.T.clip(1e-30, 1))
+        self._tracker = _Tracker(
+            np.log(tracked.weights.clip(1e-300, 1)).astype(np.float32),
+            (tracked.values - guess.bonus).clip(0).astype(np.float32),
+            (guess.bonus - tracked.values).clip(0).astype(np.float32),
+            log_chances,
+        )
 
-def fit_rule(paths: Paths, discount: float) -> Rule:
-    first, spans = _spans(paths.checkpoints, discount)
-    thresholds = np.empty(len(spans), np.int64)
+    def fit(self, count: int, gains: Floats, rng: np.random.Generator) -> Earnings:
+        """To `count` paths of the tracked particles, by Dinkelbach's (1967) iteration.
 
-    def gains(_: object, retirement: Floats) -> tuple[Floats, Floats]:
-        gain, time = _fit(paths, spans, retirement[0], thresholds)
-        return gain - first * retirement, np.array([time + first])
+        `gains` are those of earlier rules with the same guess, and these paths' are added.
+        """
+        paths = self._simulate(self._tracked, count, rng)
+        index, first = self._guess.bonus, self._schedule.elapsed[0]
+        spans, earlier = np.diff(self._schedule.elapsed), gains.copy()
+        for _ in range(_MOST_FITS):
+            gains[:] = earlier
+            gain, time = _fit(paths, spans, index - self._guess.bonus, gains, self._thresholds)
+            index += (step := (gain - first * index) / (first + time))
+            if abs(step) < _SETTLED:
+                break
+        return Earnings(index, first + time)
 
-    index = calibrate(gains, np.zeros(1), np.ones(1), discount, np.array([5e-3])).value
-    gains(None, index)
-    return Rule(float(index[0]), thresholds)
+    def score(self, arm: FiniteArm, count: int, rng: np.random.Generator) -> Earnings:
+        """On `count` paths of `arm`, which has the same outcomes."""
+        paths, first = self._simulate(arm, count, rng), self._schedule.elapsed[0]
+        later = paths.weights * (self._schedule.elapsed[paths.ends] - first)
+        time = first + later.sum()
+        return Earnings(later @ arm.values[paths.particles] / time, time)
 
-
-def score_rule(rule: Rule, paths: Paths, discount: float) -> tuple[float, float]:
-    """The reward per unit of discounted time that `rule` earns on `paths`, and that time."""
-    first, spans = _spans(paths.checkpoints, discount)
-    ranks = _ranks(paths.means.ravel(), paths.precisions.ravel(), rule.retirement)
-    going = np.logical_and.accumulate(ranks.reshape(len(spans), -1) <= rule.thresholds[:, None])
-    later = paths.weights * (spans @ going)
-    time = first + later.sum()
-    return float(later @ paths.values / time), float(time)
-
-
-def _spans(times: Ints, discount: float) -> tuple[float, Floats]:
-    """The discounted time before the first checkpoint, and from each to the next or for ever."""
-    spans = -np.diff(np.r_[1.0, discount**times, 0.0]) / (1 - discount)
-    return spans[0], spans[1:]
+    def _simulate(self, arm: FiniteArm, count: int, rng: np.random.Generator) -> _Paths:
+        shape = count, len(self._thresholds)
+        paths = _Paths(
+            *self._guess.draw(arm.weights, arm.values, count, rng),
+            np.full(count, len(self._thresholds)),
+            np.empty(shape, np.uint8),
+            np.empty(shape, np.float32),
+        )
+        _track(self._tracker, self._schedule, self._thresholds, arm.chances, rng.random(), paths)
+        return paths
 
 
 @kernel(fastmath=True)
 def _track(
-    tracker: _Tracker, cumulative: Floats, particles: Ints, times: Ints, seed: float
-) -> Floats:
-    """The means and precisions, [2, checkpoints, paths]."""
-    moments = np.empty((2, len(times), len(particles)))
-    state, outcomes = variates.stream(seed), cumulative.shape[1]
-    guide, counts = np.zeros(_GUIDES, np.uint32), np.zeros(outcomes, np.uint32)
-    came = np.zeros(outcomes + 1, np.uint32)
-    for path, particle in enumerate(particles):
-        log_weights, own = tracker.log_weights.copy(), cumulative[particle]
-        if path == 0 or particle != particles[path - 1]:
-            _fill_guide(own, guide)
-        for checkpoint in range(len(times)):
+    tracker: _Tracker,
+    schedule: Schedule,
+    thresholds: Ints,
+    chances: Floats,
+    seed: float,
+    paths: _Paths,
+) -> None:
+    """Fill in the ends, ranks and leads of `paths`."""
+    state, outcomes = variates.stream(seed), chances.shape[1]
+    cumulative, guide = np.empty(outcomes), np.zeros(_GUIDES, np.uint32)
+    counts, came = np.zeros(outcomes, np.uint32), np.zeros(outcomes + 1, np.uint32)
+    log_weights, hopeless = np.empty_like(tracker.log_weights), -math.log(1 - schedule.discount)
+    for path, particle in enumerate(paths.particles):
+        if path == 0 or particle != paths.particles[path - 1]:
+            _fill_guide(chances[particle], cumulative, guide)
+        for at in range(len(log_weights)):
+            log_weights[at] = tracker.log_weights[at]
+        pulls = last_doubt = 0
+        for checkpoint, due in enumerate(schedule.checkpoints):
             distinct = 0
-            for _ in range(times[checkpoint] - (times[checkpoint - 1] if checkpoint else 0)):
+            for _ in range(due - pulls):
                 state, uniform = variates.uniform(state)
                 outcome = guide[np.uint32(uniform * _GUIDES)]
-                while own[outcome] < uniform:
+                while cumulative[outcome] < uniform:
                     outcome = np.uint32(outcome + 1)
                 came[distinct] = outcome
                 distinct += counts[outcome] == 0
                 counts[outcome] += 1
-            for outcome in came[:distinct]:
+            for each in range(distinct):
+                outcome = came[each]
                 count, counts[outcome] = np.float32(counts[outcome]), 0
                 for at in range(len(log_weights)):
                     log_weights[at] += count * tracker.log_chances[outcome, at]
-            mean, variance = _moments(log_weights, tracker.values)
-            moments[0, checkpoint, path] = mean
-            moments[1, checkpoint, path] = 1 / np.sqrt(max(np.float64(variance), 1e-6))
-    return moments
+            excess, shortfall = _expectations(log_weights, tracker.excess, tracker.shortfall)
+            pulls, rank = due, _rank(excess, shortfall, hopeless)
+            if rank > thresholds[checkpoint]:
+                paths.ends[path] = checkpoint
+                break
+            if shortfall >= min(excess, schedule.negligible[checkpoint]):
+                last_doubt = pulls
+            # So few particles can be sure by mistake: a path must stay safe for a while.
+            is_safe = pulls > last_doubt + _PROBATION
+            for later in range(checkpoint, len(thresholds) if is_safe else checkpoint + 1):
+                paths.ranks[path, later], paths.leads[path, later] = rank, excess - shortfall
+            if is_safe:
+                break
 
 
-@kernel
-def _fill_guide(cumulative: Floats, guide: NDArray[np.uint32]) -> None:
-    """Where to start the search for a uniform number in each equal part of [0, 1]."""
-    start = 0
-    for outcome in range(len(cumulative)):
+@kernel(inline="always")
+def _fill_guide(chances: Floats, cumulative: Floats, guide: Counts) -> None:
+    """Where to start the search of `cumulative` for a number in each equal part of [0, 1]."""
+    start, total = 0, 0.0
+    for outcome in range(len(chances)):
+        total += chances[outcome]
+        cumulative[outcome] = total if outcome + 1 < len(chances) else 1.0
         end = min(int(cumulative[outcome] * _GUIDES) + 1, _GUIDES)
         for part in range(start, end):
             guide[part] = outcome
         start = end
 
 
-@kernel(fastmath=True)
-def _moments(log_weights: Singles, values: Singles) -> tuple[np.float32, np.float32]:
+@kernel(fastmath=True, inline="always")
+def _expectations(log_weights: Singles, first: Singles, second: Singles) -> tuple[float, float]:
     """Also shifts `log_weights`, none of them positive, up to 0, which keeps their precision."""
     # Negative numbers are ordered as their bits are, and only the integer search is vectorised.
     least = np.uint32(2**32 - 1)
-    for at in range(len(values)):
+    for at in range(len(log_weights)):
         least = min(least, np.float32(log_weights[at]).view(np.uint32))
     peak = np.uint32(least).view(np.float32)
-    total = first = second = np.float32(0)
-    for at in range(len(values)):
+    total = of_first = of_second = np.float32(0)
+    for at in range(len(log_weights)):
         log_weights[at] -= peak
         weight = _exp(log_weights[at])
         total += weight
-        first += weight * values[at]
-        second += weight * values[at] * values[at]
-    return first / total, second / total - (first / total) ** 2
+        of_first += weight * first[at]
+        of_second += weight * second[at]
+    return float(of_first / total), float(of_second / total)
 
 
 @kernel(fastmath=True, inline="always")
@@ -172,29 +222,29 @@ def _exp(x: np.float32) -> np.float32:
     return power
 
 
-@kernel(fastmath=True)
-def _ranks(means: Floats, precisions: Floats, retirement: float) -> Ints:
-    """0 for a mean above `retirement`, and more the more sds it is below. The start is halfway."""
-    ranks = np.empty(len(means), np.int64)
-    for path in range(len(means)):
-        behind = max((retirement - means[path]) * precisions[path], 0.0)
-        ranks[path] = int((_THRESHOLDS - 1) * behind / (behind + retirement + 1e-12))
-    return ranks
+@kernel(fastmath=True, inline="always")
+def _rank(excess: float, shortfall: float, hopeless: float) -> int:
+    """By the log odds, more finely near 0. From `hopeless` on, it is past the last."""
+    share = math.log((shortfall + 1e-30) / (excess + 1e-30)) / hopeless
+    return int(_RANKS / 2 * (1 + math.copysign(math.sqrt(min(abs(share), 1.0)), share)))
 
 
 @kernel(fastmath=True)
-def _fit(paths: Paths, spans: Floats, retirement: float, thresholds: Ints) -> tuple[float, float]:
-    """Fill in `thresholds`; the gain and the time that they give from the first checkpoint on."""
-    gain, time = np.zeros(len(paths.weights)), np.zeros(len(paths.weights))
+def _fit(
+    paths: _Paths, spans: Floats, raised: float, gains: Floats, thresholds: Ints
+) -> tuple[float, float]:
+    """Add to `gains` and fill in `thresholds`, for retiring on the guess plus `raised`; the gain
+    and the time that they give from the first checkpoint on."""
+    gain, time = np.zeros(len(paths.ends)), np.zeros(len(paths.ends))
     for checkpoint in range(len(spans) - 1, -1, -1):
-        means, span = paths.means[checkpoint], spans[checkpoint]
-        ranks = _ranks(means, paths.precisions[checkpoint], retirement)
-        by_rank = np.zeros(_THRESHOLDS)
-        for path, weight in enumerate(paths.weights):
-            gain[path] += weight * span * (means[path] - retirement)
-            by_rank[ranks[path]] += gain[path]
-        last = thresholds[checkpoint] = by_rank.cumsum().argmax()
-        for path, weight in enumerate(paths.weights):
-            going = ranks[path] <= last
-            gain[path], time[path] = going * gain[path], going * (time[path] + weight * span)
+        live = np.flatnonzero(paths.ends > checkpoint)
+        for path in live:
+            span = paths.weights[path] * spans[checkpoint]
+            gain[path] += span * (paths.leads[path, checkpoint] - raised)
+            time[path] += span
+            gains[checkpoint, paths.ranks[path, checkpoint]] += gain[path]
+        last = thresholds[checkpoint] = gains[checkpoint].cumsum().argmax()
+        for path in live:
+            if paths.ranks[path, checkpoint] > last:
+                gain[path] = time[path] = 0.0
     return gain.sum(), time.sum()
