@@ -6,6 +6,7 @@ python benchmarks/diagnostics.py [--jobs N] [--runs N] [faults] [calibration]
 import argparse
 import time
 import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +36,16 @@ def logit(mean, rng):
     return rng.logistic(mean) > 0
 
 
-# The model, its data, the check that should fail, and the particles of a starved sampler.
+class Case(NamedTuple):
+    model: Any
+    make: Any
+    """From a generator to the rewards, or to all the columns by name."""
+    planted: str = "-"
+    """The check that should fail."""
+    particles: int | None = None
+    """Of a starved sampler."""
+
+
 CASES = {
     "BetaBernoulli": (models.BetaBernoulli(), lambda r: r.random(ROWS) < 0.03),
     "GammaPoisson": (models.GammaPoisson(), lambda r: r.poisson(3, ROWS)),
@@ -77,7 +87,7 @@ CASES = {
 
 def run(task, _):
     name, seed = task
-    model, make, _, particles = (*CASES[name], None, None)[:4]
+    model, make, _, particles = Case(*CASES[name])
     data = make(np.random.default_rng(seed))
     data = data if isinstance(data, dict) else {"rewards": data}
     bandit = bb.Bandit(3, model, seed=seed)
@@ -97,7 +107,8 @@ def faults(runs, jobs):
         results = np.array(spread(run, [(name, seed) for seed in range(runs)], jobs))
         shares = " ".join(f"{share:8.0%}" for share in results[:, :-1].mean(axis=0))
         print(
-            f"{name:26} {(*case, '-')[2]:7} {shares} {np.median(results[:, -1]):7.2f}", flush=True
+            f"{name:26} {Case(*case).planted:7} {shares} {np.median(results[:, -1]):7.2f}",
+            flush=True,
         )
 
 

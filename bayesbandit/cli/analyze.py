@@ -70,18 +70,24 @@ def analyze(
 
         csv.write_bytes(as_csv(analysis.summary))
     if report:
-        name = rows.log.name if "://" in source.log else Path(source.log).name
-        facts = {"Log": name, "Model": f"{model} ({reason})" if reason else model}
-        facts |= {"Awaiting rewards": f"{rows.log.unanswered:,}"} if rows.log.unanswered else {}
         bb.write_report(
             bandit,
             report,
             tolerance=tolerance,
             features=context,
             title=f"{source.reward} by {source.arm}",
-            facts=facts,
+            facts=_facts(analysis),
             diagnosis=diagnosis,
         )
+
+
+def _facts(analysis: Analysis) -> dict[str, str]:
+    """For the end of the page, which may be passed on: so without the log's folder."""
+    log, model, reason = analysis.rows.log, analysis.model, analysis.reason
+    return {
+        "Log": log.name if "://" in log.name else Path(log.name).name,
+        "Model": f"{model} ({reason})" if reason else model,
+    } | ({"Awaiting rewards": f"{log.unanswered:,}"} if log.unanswered else {})
 
 
 def _typical(table: "pd.DataFrame") -> dict[str, Any]:
