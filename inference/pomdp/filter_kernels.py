@@ -22,7 +22,7 @@ def predict(moves: Matrix, states: Any, probs: Floats) -> tuple[Any, Floats]:
         count += starts[state + 1] - starts[state]
         low = min(low, targets[starts[state]])
         high = max(high, targets[starts[state + 1] - 1])
-    if high - low > 16 * count:
+    if high - low > 16 * count:  # sorting a few entries beats scanning a wide range
         return _predict_scattered(moves, states, probs, count)
     sums = np.zeros(high - low + 1)
     for i, state in enumerate(states):

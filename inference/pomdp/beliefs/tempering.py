@@ -15,8 +15,9 @@ from bayesbandit.inference.pomdp.beliefs.clouds import Cloud, Draws, recent, sco
 from bayesbandit.inference.weights import effective_size, normalise, resample
 from bayesbandit.models.arrays import Bools, Floats, Ints
 
-_MAX_STAGES = 200
-_MAX_SWEEPS = 20
+_MAX_STAGES, _MAX_SWEEPS = 200, 20
+_MOVED, _TRAVEL = 0.9, 1.6
+"""Sweeps end when this share has moved, by this many variances: independent draws travel 2."""
 
 
 def temper(
@@ -106,7 +107,7 @@ class _Chains:
             moved |= accepted
             travel = np.nansum((self.points - origin) ** 2, axis=0)
             spread = np.nansum((origin - np.nanmean(origin, axis=0)) ** 2, axis=0)
-            if moved.mean() > 0.9 and (travel >= 1.6 * spread).all():
+            if moved.mean() > _MOVED and (travel >= _TRAVEL * spread).all():
                 break
         return moved
 
@@ -166,9 +167,8 @@ def _from_fit(points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]
     for ours in first, ~first:
         centre, scale = points[~ours].mean(axis=0), points[~ours].std(axis=0) + 1e-100
         others = (points[~ours] - centre) / scale
-        root = np.linalg.cholesky(
-            1.2 * others.T @ others / len(others) + 1e-12 * np.eye(len(scale))
-        )
+        widened = 1.2 * others.T @ others / len(others)  # too wide is safer than too narrow
+        root = np.linalg.cholesky(widened + 1e-12 * np.eye(len(scale)))
         white = np.linalg.solve(root, ((points[ours] - centre) / scale).T).T
         noise = np.minimum(rng.uniform(0.2, 3.0, (len(white), 1)), 1.0)
         moved = np.sqrt(1 - noise**2) * white + noise * rng.standard_normal(white.shape)

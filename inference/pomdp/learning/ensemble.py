@@ -17,6 +17,8 @@ from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
 
 _INNER = "state."
+_COMPARED = 16
+"""Models that are built to see that their discounts agree."""
 
 
 class Ensemble(POMDP):
@@ -33,7 +35,7 @@ class Ensemble(POMDP):
     weights: Floats
 
     def __init__(self, parameters: Parameters, position: Floats, weights: Floats) -> None:
-        draws, some = parameters.sites(position), parameters.models(position[:, :16])
+        draws, some = parameters.sites(position), parameters.models(position[:, :_COMPARED])
         if len({model.discount for model in some}) > 1:
             raise ValueError("the discount must be the same under all parameters")
         values = {name: torch.tensor(draws[name]) for name in parameters.names}

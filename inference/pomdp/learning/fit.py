@@ -105,14 +105,13 @@ class Fit:
         can_temper = not has_many or self.steps < _STEPS_PER_PARAMETER * target.dim
         if modes is None or (can_temper and not modes.is_complete):
             return None
-        shares = modes.laplace.shares  # they are only estimates, so every mode gets some particles
-        fit = self.warped(modes.laplace._replace(shares=0.8 * shares + 0.2 / len(shares)))
+        fit = self.warped(modes.laplace)
         assert fit.warp
         sample = leap.by_moves if has_many else leap.by_weights
         if not (population := sample(fit.warp, fit.warp.given(*table), fit.sampler.size, rng)):
             return None
         if not modes.is_complete:
-            leap.warn(f"the posterior has more modes than the {len(shares)} that were sampled")
+            leap.warn("the posterior has more modes than could be sampled")
         watch = Watch(float(table.weights.sum()), lead=modes.lead)
         return replace(fit, stream=fit.sampler.stream_of(population, table, watch))
 

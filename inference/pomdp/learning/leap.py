@@ -13,15 +13,18 @@ from scipy import optimize, special
 
 from bayesbandit.inference.pomdp.learning.warp import Warp, log_normal
 from bayesbandit.inference.progress import progress_bar
+from bayesbandit.inference.smc.gaussian import fit_gaussian
 from bayesbandit.inference.smc.mixture import Mixture
 from bayesbandit.inference.smc.moves import rejuvenate
-from bayesbandit.inference.smc.population import Population, drawn, subset
+from bayesbandit.inference.smc.population import Population, drawn
 from bayesbandit.inference.smc.sampler import AccuracyWarning
 from bayesbandit.inference.smc.target import Density
-from bayesbandit.inference.weights import effective_size
+from bayesbandit.inference.weights import effective_size, resample
 
 _ROUNDS, _MOST_RUNS = 12, 6
+"""Of moves in one run, and the runs."""
 _FIRST_STEP = 0.4
+"""Of Hamiltonian moves: about what they settle on with hundreds of parameters."""
 _FIRST_SPREAD = 0.75
 """Of the approximation's own. A skewed posterior has steep walls, where a particle would stick."""
 
@@ -41,19 +44,19 @@ def by_moves(
     warp: Warp, density: Density, size: int, rng: np.random.Generator
 ) -> Population | None:
     """None if most of the approximation is impossible."""
-    start = rng.standard_normal((warp.dim, size))
-    start[~warp.discrete] *= _FIRST_SPREAD
+    white = _FIRST_SPREAD * rng.standard_normal((warp.plain.dim, size))
+    start = warp.placed(white, rng.permutation(resample(warp.estimate.shares, size, rng)), rng)
     population = drawn(start, density(start, False).log_density)._replace(step=_FIRST_STEP)
     if np.mean(population.log_density > -np.inf) < 0.5:
         return None
     with progress_bar("fitting", _MOST_RUNS) as report:
         for run in range(_MOST_RUNS):
             before, population = population, rejuvenate(warp, population, density, _ROUNDS, rng)
-            if run and _are_alike(before, population):
+            if run and _are_alike(before, population) and _have_jumped(warp, before, population):
                 break
             report(run + 1)
         else:
-            warn("the particles were still drifting when their moves ended")
+            warn("the particles had not settled, within modes or between them, when moves ended")
     return population._replace(log_normaliser=_bridged(population, density, rng))
 
 
@@ -62,7 +65,7 @@ def warn(finding: str) -> None:
         f"{finding}, so draws may be inaccurate. Priors that tell the hidden states apart avoid "
         "this.",
         AccuracyWarning,
-        stacklevel=8,
+        stacklevel=7,
     )
 
 
@@ -74,14 +77,24 @@ def _are_alike(first: Population, second: Population) -> bool:
     return bool(shifts.mean() < 1.5 and shifts[0] < 9)
 
 
+def _have_jumped(warp: Warp, before: Population, after: Population) -> bool:
+    """Whether a tenth as many changed their mode as fresh draws would, or those are only a few."""
+    old, new = warp.modes(before.position), warp.modes(after.position)
+    expected = after.size - np.square(np.bincount(new)).sum() / after.size
+    return bool(np.count_nonzero(old != new) >= expected // 10)
+
+
 def _bridged(population: Population, density: Density, rng: np.random.Generator) -> float:
-    """The log of the density's integral, by a bridge to a Gaussian that one half of the particles
-    has centred, and that the other half is weighed against."""
-    guide, own = np.array_split(np.arange(population.size), 2)
-    centre = subset(population.position, guide).mean(axis=1, keepdims=True)
-    noise = rng.standard_normal((len(centre), len(own)))
-    theirs = density(centre + noise, False).log_density - log_normal(noise)
-    ours = population.log_density[own] - log_normal(subset(population.position, own) - centre)
+    """The log of the density's integral, by a bridge to a Gaussian that is fitted to one half of
+    the particles, and that the other half is weighed against."""
+    guide, own = (part.copy() for part in np.array_split(population.position, 2, axis=1))
+    gaussian = fit_gaussian(guide, density(guide, True).gradient)
+    log_volume = np.log(gaussian.scale).sum() + np.log(gaussian.variances).sum() / 2
+    noise = rng.standard_normal(own.shape)
+    theirs = density(gaussian.mean + gaussian.colour(noise), False).log_density
+    theirs += log_volume - log_normal(noise)
+    ours = population.log_density[guide.shape[1] :] + log_volume
+    ours -= log_normal(gaussian.whiten(own - gaussian.mean))
 
     def imbalance(guess: float) -> float:
         above, below = special.log_expit(theirs - guess), special.log_expit(guess - ours)

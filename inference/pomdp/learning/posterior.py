@@ -34,6 +34,7 @@ _KIND, _VERSION = "POMDP posterior", 1
 _COUNTERS = "n_episodes", "_entropy", "_changes", "_uses"
 _FEW_PARTICLES = 256
 """Where there are many parameters: each particle costs a pass over all the steps."""
+_SCREENING_PARTICLES, _SUSPECTS = 16, 8
 _USES = 0.25
 """The share of the particles that may be acted on before they are renewed."""
 
@@ -116,8 +117,11 @@ class POMDPPosterior:
     def _screen(self, rows: Floats) -> None:
         """Refuse an impossible episode before the work on the others, and the first one first."""
         if len(rows) > 1:
-            few = self.fit.particles(np.arange(0, self.particles, self.particles // 16))
-            for row in rows[~np.isfinite(self.target.log_likelihood(few, rows)).any(axis=1)][:8]:
+            few = self.fit.particles(
+                np.arange(0, self.particles, self.particles // _SCREENING_PARTICLES)
+            )
+            is_possible = np.isfinite(self.target.log_likelihood(few, rows)).any(axis=1)
+            for row in rows[~is_possible][:_SUSPECTS]:
                 self.fit.sampler.absorb(self.fit.stream, Table(row[None], np.ones(1)), 1.0)
 
     def generations(self) -> Iterator[Population]:

@@ -24,7 +24,7 @@ def to_arrays(fit: Fit) -> Arrays:
     for evidence, _, _ in by_evidence(target.tables, steps):
         arrays[f"values.{evidence.role}.{evidence.action}"] = evidence.values.rows
     if fit.warp:
-        arrays |= {f"warp.{name}": part for name, part in fit.warp.mixture._asdict().items()}
+        arrays |= {f"warp.{name}": part for name, part in fit.warp.estimate._asdict().items()}
     return arrays
 
 

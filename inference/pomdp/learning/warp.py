@@ -15,6 +15,9 @@ from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats, Ints
 
+_EVEN = 0.2
+"""The part of the jumps that try all modes alike."""
+
 
 def log_normal(white: Floats) -> Floats:
     """The standard normal's log density at each column."""
@@ -25,12 +28,15 @@ class Warp(Target):
     """`plain`, with `prior` as the particles of its prior. Here that prior is normalised."""
 
     def __init__(self, plain: Target, prior: Population, mixture: Mixture) -> None:
-        self.plain, self.mixture, self._prior = plain, mixture, prior
+        self.plain, self.estimate, self._prior = plain, mixture, prior
+        # The shares are only estimates, so jumps must try every mode now and then.
+        shares = (1 - _EVEN) * mixture.shares + _EVEN / len(mixture.shares)
+        self.mixture = mixture._replace(shares=shares)
         self.width, self.has_jumps = plain.width, len(mixture.shares) > 1
         self.discrete = np.arange(plain.dim + self.has_jumps) == plain.dim
         self._unit = Mixture(np.ones(1), np.zeros((1, plain.dim)), np.eye(plain.dim)[None])
         self._log_volumes = np.log(mixture.factors.diagonal(0, 1, 2)).sum(axis=1)
-        self._firsts = np.cumsum(mixture.shares) - mixture.shares
+        self._firsts = np.cumsum(shares) - shares
 
     @property
     def has_gradient(self) -> bool:
@@ -53,9 +59,13 @@ class Warp(Target):
         logs = np.array([self._unit.log_density(np.ascontiguousarray(z)) for z in whites])
         logs += (np.log(shares) - self._log_volumes)[:, None]
         modes = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
-        label = special.ndtri(self._firsts[modes] + shares[modes] * rng.random(len(modes)))
         white = np.take_along_axis(whites, modes[None, None], 0)[0]
-        return np.ascontiguousarray(np.vstack([white, label])[: self.dim])
+        return self.placed(white, modes, rng)
+
+    def placed(self, white: Floats, modes: Ints, rng: np.random.Generator) -> Floats:
+        """Positions with these z, in these components."""
+        within = self._firsts[modes] + self.mixture.shares[modes] * rng.random(len(modes))
+        return np.ascontiguousarray(np.vstack([white, special.ndtri(within)])[: self.dim])
 
     def _by_mode(self, matrices: Floats, vectors: Floats, position: Floats) -> Floats:
         """Each vector times the matrix of its particle's component."""

@@ -13,7 +13,9 @@ from bayesbandit.inference.pomdp.programs.program import Handler, Paths, Program
 from bayesbandit.inference.pomdp.simulation import SiteKey
 from bayesbandit.models.arrays import Floats, Ints
 
-MAX_PATHS = 50_000_000
+_MAX_PATHS = 50_000_000
+_SHIFTS = 1.0, -30.0, 47.0
+"""In sds: far out on both sides, so that a kink in a tail shows too."""
 
 
 class Listing(NamedTuple):
@@ -27,7 +29,7 @@ class Listing(NamedTuple):
 class Enumerate(Handler):
     """Follows every outcome of every site. With `endless`, also those of a Poisson and the like."""
 
-    def __init__(self, endless: bool = True, max_paths: int = MAX_PATHS) -> None:
+    def __init__(self, endless: bool = True, max_paths: int = _MAX_PATHS) -> None:
         self.endless, self.paths_left = endless, max_paths
 
     def choose(self, run: Run, key: SiteKey, site: Any) -> None:
@@ -108,7 +110,7 @@ def expectation(program: Program, inputs: Sequence[Floats]) -> Floats:
         centre = average(at_means)
         if not at_means.was_needed:
             return centre
-        slopes = np.array([(average(_Shift(far)) - centre) / far for far in (1.0, -30.0, 47.0)])
+        slopes = np.array([(average(_Shift(far)) - centre) / far for far in _SHIFTS])
         if np.allclose(slopes, slopes[0], rtol=1e-9, atol=1e-12 * np.abs(centre).max()):
             return centre
     except Exception:

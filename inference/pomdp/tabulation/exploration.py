@@ -18,10 +18,11 @@ from bayesbandit.inference.pomdp.states import RowIndex, States, distinct_rows, 
 from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.models.tables import as_csr
 
-_THIN_LAYER = 256
-_PATIENCE = 32
-_MAX_WHOLE = 1e15
+_THIN_LAYER, _PATIENCE = 256, 32
+"""After this many layers of at most this many states, the search guesses ahead."""
 _MAX_GUESSES = 65_536
+_MAX_WHOLE = 1e15
+"""States are held as float64, which counts exactly up to 9e15."""
 
 
 @dataclass(frozen=True)
