@@ -96,8 +96,8 @@ class Groups:
         self.uses += count
 
     def decay(self, factor: float) -> None:
-        faded = [self.sampler.decay(stream, factor) for stream in self.streams]
-        for group, stream in enumerate([self.settled(*pair) for pair in enumerate(faded)]):
+        settled = [self.settled(g, self.faded(g, factor)) for g in range(len(self.streams))]
+        for group, stream in enumerate(settled):
             self.put(group, stream)
 
     def empty_for(self, program: RewardProgram) -> "Groups":
@@ -112,6 +112,11 @@ class Groups:
             if len((table := stream.current_table()).rows):
                 fresh.put(group, fresh.with_rows(group, table, float(table.weights.sum())))
         return fresh
+
+    def faded(self, group: int, factor: float) -> Stream:
+        """The group's stream after more forgetting. Nothing changes."""
+        stream = self.streams[group]
+        return stream if factor == 1 else self.sampler.decay(stream, factor)
 
     def weights(self, group: int) -> Floats:
         return np.diff(self.cumulative[group], prepend=0.0)

@@ -40,6 +40,5 @@ def with_settings(model: Any, description: str) -> Model:
     if not has_open_units(model):
         return model
     settings = json.loads(description)[1]
-    return dataclasses.replace(
-        model, **{n: settings[n] for n, v in vars(model).items() if v is None}
-    )
+    names = [name for name, value in vars(model).items() if isinstance(value, float | None)]
+    return dataclasses.replace(model, **{name: settings[name] for name in names})

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bayesbandit.inference.particles import models, storage
 from bayesbandit.inference.particles.groups import Groups
 from bayesbandit.inference.particles.growth import grown
+from bayesbandit.inference.particles.reads import Reads
 from bayesbandit.inference.particles.review import Review
 from bayesbandit.inference.particles.values import Values, finite, values_at, values_in_contexts
 from bayesbandit.inference.posterior import Posterior
@@ -157,15 +158,16 @@ class ProgramPosterior(Posterior):
 
     def generations(self, arm: int, rng: np.random.Generator) -> Iterator[Population]:
         """Ever new populations for `arm`, all but independent of each other."""
-        return self._ready(None).sampler.generations(self._streams()[arm * self.independent], rng)
+        return self._ready(None).sampler.generations(self._stream(arm), rng)
 
     def density(self, arm: int) -> Density:
         """The unnormalised posterior that `generations` follows."""
-        return self.program.given(*self._streams()[arm * self.independent].current_table())
+        return self.program.given(*self._stream(arm).current_table())
 
     def sample_positions(self, count: int, rng: np.random.Generator) -> list[Floats]:
         """Draws to report, [dim, count], for each arm; for a joint model, once for all."""
-        return [self._ready(None).sampler.draw(stream, count, rng) for stream in self._streams()]
+        self._ready(None)
+        return self._reads.positions(count, self._lag, rng)
 
     def sample(
         self, count: int, features: Floats | None, rng: np.random.Generator
@@ -199,15 +201,13 @@ class ProgramPosterior(Posterior):
         if self._groups is None:
             return 0.0
         sampler, rng = self._groups.sampler, np.random.default_rng([self._seed, 0, 0, 1])
-        streams = [s for s in self._streams() if s.n_pending or len(s.table.rows)]
+        streams = [self._stream(group) for group in range(len(self._groups.streams))]
+        streams = [stream for stream in streams if not stream.is_empty]
         return sum((sampler.log_evidence(stream, rng) for stream in streams), 0.0)
 
-    def _streams(self) -> list[Stream]:
+    def _stream(self, arm: int) -> Stream:
         """With all forgetting applied."""
-        groups = self._ready(None)
-        if self._lag == 1:
-            return groups.streams
-        return [groups.sampler.decay(stream, self._lag) for stream in groups.streams]
+        return self._ready(None).faded(arm * self.independent, self._lag)
 
     # Keeping
 
@@ -237,7 +237,8 @@ class ProgramPosterior(Posterior):
 
     def _adopt(self, groups: Groups) -> None:
         if groups is not self._groups:
-            self._groups, self._values, groups.executor = groups, Values(groups), self._executor
+            self._groups, groups.executor = groups, self._executor
+            self._values, self._reads = Values(groups), Reads(groups)
 
     def _for_features(self, features: Floats | None) -> Groups:
         """The groups, or new ones if these are the first features."""

@@ -7,9 +7,12 @@ import numpy as np
 from bayesbandit.inference.particles import models
 from bayesbandit.inference.particles.groups import Groups
 from bayesbandit.inference.programs.reward_program import RewardProgram
+from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.models.arrays import Floats
 
 _NEVER = 2**62
+_LARGEST = 1e100
+"""Squares of such rewards must stay far from overflow."""
 
 
 class Review(NamedTuple):
@@ -48,6 +51,8 @@ class Review(NamedTuple):
 
 
 def _rescaled(model: models.Model, groups: Groups, lines: Floats) -> Groups:
+    if abs(largest := lines[np.abs(lines[:, 0]).argmax()])[0] > _LARGEST:
+        raise RowError(largest, f"no unit can be taken from a size past {_LARGEST:g}")
     program, earlier = groups.program, [stream.current_table().rows for stream in groups.streams]
     scaled = models.scaled(model, program.arguments, np.vstack([*earlier, lines]))
     if scaled.is_close_to(program.contract.model):

@@ -1,5 +1,6 @@
 """Draw from a program for many particles at once: its prior, or outcomes given the latents."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -122,6 +123,12 @@ def _sample(site: Site) -> torch.Tensor:
         ) from None
 
 
+def _are_single_trials(counts: torch.Tensor) -> bool:
+    with contextlib.suppress(RuntimeError):  # vmap hides counts that come from a latent
+        return bool((counts <= 1).all())
+    return False
+
+
 class _OutOfPlace(TorchFunctionMode):
     """Torch's samplers fill a tensor in place, and vmap could then give no particle its own."""
 
@@ -135,6 +142,8 @@ class _OutOfPlace(TorchFunctionMode):
             return low + (high - low) * torch.rand(args[0].shape)
         if func is torch.Tensor.exponential_ and len(args) == 1:
             return -torch.log1p(-torch.rand(args[0].shape))
+        if func is torch.binomial and _are_single_trials(args[0]):  # five times as quick
+            return args[0] * (torch.rand(args[0].shape) < args[1])
         if func is torch.Tensor.clamp_:  # vmap would loop over the particles
             return args[0].copy_(args[0].clamp(*args[1:], **(kwargs or {})))
         if func is torch.Tensor.cauchy_ and len(args) == 1:

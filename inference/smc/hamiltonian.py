@@ -41,7 +41,7 @@ class Pace:
     def angles(self, count: int, varied: bool, rng: np.random.Generator) -> tuple[int, Floats]:
         """The number of steps, and the angle of each particle's. If `varied`, some are much
         smaller, as those in a funnel's neck need to be."""
-        duration = _QUARTER_TURN * min(self.reach, _MOST_TURNS)
+        duration = _QUARTER_TURN * min(_MOST_TURNS, self.reach)
         n_steps = min(max(round(duration / self.step), 1), _MOST_STEPS)
         usual = min(duration / n_steps, 1.3 * self.step, _QUARTER_TURN)
         angles = usual * rng.uniform(0.8, 1.1, count)  # equal ones could resonate

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesbandit.inference.smc.funnel import fit_funnel
 from bayesbandit.inference.smc.mixture import Mixture, fit_mixture
-from bayesbandit.inference.smc.population import Population, drawn
+from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
 from bayesbandit.inference.smc.target import Density, Target
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats
@@ -24,13 +24,13 @@ _MOST_EXCESS = 2.5
 
 
 def from_mixture(
-    population: Population, density: Density, rng: np.random.Generator
+    population: Population, density: Density, rng: np.random.Generator, size: int | None = None
 ) -> Population | None:
-    """New particles for the same density, from a mixture fitted to the old."""
-    mixture = fit_mixture(population)
+    """New particles for the same density, from a mixture fitted to the old, and as many."""
+    mixture = fit_mixture(population) if len(population.position) <= LOW_DIMENSION else None
     if mixture is None:
         return None
-    position = mixture.draw(population.size, rng)
+    position = mixture.draw(size or population.size, rng)
     fresh = _weighed(position, mixture.log_density(position), density)
     return _verified(fresh, population, mixture.log_density(population.position))
 

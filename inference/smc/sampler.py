@@ -1,18 +1,20 @@
 """The steps of a stream: take rows, forget, refresh. Each is a pure function of its arguments."""
 
-import itertools
 import math
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from bayesbandit.inference.smc import modes
 from bayesbandit.inference.smc.faults import far_and_wide, without_faults
+from bayesbandit.inference.smc.importance import from_mixture
 from bayesbandit.inference.smc.population import Population, default_size, drawn, subset
 from bayesbandit.inference.smc.stream import Stream, Table, Watch, weigh
+from bayesbandit.inference.smc.surrogate import cheapened
 from bayesbandit.inference.smc.target import Density, Target
-from bayesbandit.inference.smc.tempering import renew, temper
+from bayesbandit.inference.smc.tempering import SETTLED_ROWS, renew, temper
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 
@@ -23,7 +25,7 @@ _FADED = 0.7
 _FORGOTTEN = 2.0**-20
 """A row is dropped when forgetting has left it less weight than this."""
 _MAX_RESTARTS = 3
-_FIRST_SUBSAMPLE, _SUBSAMPLE_GROWTH = 1024, 4
+_SUBSAMPLE_GROWTH = 4
 
 # Hopeless proposals overflow, and are then rejected.
 _quiet = np.errstate(all="ignore")
@@ -101,7 +103,7 @@ class Sampler:
     @_quiet
     def decay(self, stream: Stream, factor: float) -> Stream:
         """Multiply the weight of every row by `factor`."""
-        if not stream.n_pending and not len(stream.table.rows):
+        if stream.is_empty:
             return stream
         fit = stream.at_present() - stream.log_prior
         faded = stream.reweighted(
@@ -169,9 +171,13 @@ class Sampler:
 
     def generations(self, stream: Stream, rng: np.random.Generator) -> Iterator[Population]:
         """Ever new populations for the stream's posterior, all but independent of each other."""
+        return self._renewals(self._checked(stream, rng), rng)
+
+    def _checked(self, stream: Stream, rng: np.random.Generator) -> Stream:
         stream = self.refresh(stream, rng)
-        if stream.watch.arrived:
-            stream = self.search(stream, rng, thorough=True)
+        return self.search(stream, rng, thorough=True) if stream.watch.arrived else stream
+
+    def _renewals(self, stream: Stream, rng: np.random.Generator) -> Iterator[Population]:
         population, density = stream.population, self.target.given(*stream.table)
         while True:
             yield population
@@ -180,8 +186,13 @@ class Sampler:
 
     def draw(self, stream: Stream, count: int, rng: np.random.Generator) -> Floats:
         """`count` positions from the stream's posterior, in random order."""
-        needed = -(-count // self.size)
-        populations = list(itertools.islice(self.generations(stream, rng), needed))
+        stream, needed, at_once = self._checked(stream, rng), math.ceil(count / self.size), None
+        if needed > 1:
+            with np.errstate(all="ignore"):
+                density = self.target.given(*stream.table)
+                density = cheapened(density, stream.population, len(stream.table.rows))
+                at_once = from_mixture(stream.population, density, rng, count)
+        populations = [at_once] if at_once else [*islice(self._renewals(stream, rng), needed)]
         warn_if_unmixed(populations)
         weights = np.concatenate([population.weights for population in populations])
         chosen = rng.permutation(resample(weights, count, rng))
@@ -189,7 +200,7 @@ class Sampler:
 
     def log_evidence(self, stream: Stream, rng: np.random.Generator) -> float:
         """The log marginal likelihood: to about 0.02 in few dimensions, and 0.5 in dozens."""
-        populations = itertools.islice(self.generations(stream, rng), 4)
+        populations = islice(self.generations(stream, rng), 4)
         return float(np.mean([p.log_normaliser for p in populations])) - self.prior.log_normaliser
 
     def _carry(
@@ -231,12 +242,10 @@ def warn_if_unmixed(populations: list[Population]) -> None:
         )
 
 
-def _subsamples(known: Table, table: Table, rng: np.random.Generator) -> Iterator[Table]:
+def _subsamples(known: Table, table: Table, rng: np.random.Generator) -> list[Table]:
     """Growing random parts of a large `table`, so that most tempering steps are cheap."""
-    if len(table.rows) < _SUBSAMPLE_GROWTH * max(len(known.rows), _FIRST_SUBSAMPLE):
-        return
-    order = rng.permutation(len(table.rows))
-    size = max(_FIRST_SUBSAMPLE, 2 * len(known.rows))
-    while 2 * size <= len(order):
-        yield Table(table.rows[order[:size]], table.weights[order[:size]])
-        size *= _SUBSAMPLE_GROWTH
+    size, sizes = len(table.rows), []
+    while (size := size // _SUBSAMPLE_GROWTH) >= max(SETTLED_ROWS, 2 * len(known.rows)):
+        sizes.append(size)
+    order = rng.permutation(len(table.rows) if sizes else 0)
+    return [Table(table.rows[order[:size]], table.weights[order[:size]]) for size in sizes[::-1]]

@@ -75,6 +75,10 @@ class Stream(NamedTuple):
     """What forgetting has left of all stored weights, those of `pending` included."""
     watch: Watch = Watch()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.n_pending and not len(self.table.rows)
+
     def current_table(self) -> Table:
         table = self.table.merged(*self.pending[: self.n_pending]) if self.n_pending else self.table
         return table._replace(weights=table.weights * self.fade)

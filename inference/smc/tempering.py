@@ -5,14 +5,16 @@ import math
 import numpy as np
 
 from bayesbandit.inference.progress import progress_bar
-from bayesbandit.inference.smc import importance
+from bayesbandit.inference.smc.importance import from_funnel, from_mixture
 from bayesbandit.inference.smc.moves import rejuvenate
-from bayesbandit.inference.smc.population import LOW_DIMENSION, Population
+from bayesbandit.inference.smc.population import Population
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.smc.target import Density, Evaluation, Given, Target
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats
 
+SETTLED_ROWS = 128
+"""With fewer, a posterior is taken to be still finding its modes."""
 _STEP_SHARE = 0.5
 """The share of the effective sample size that a step keeps."""
 _LAST_STEP_SHARE = 0.2
@@ -38,25 +40,21 @@ def temper(
     with progress_bar("fitting", 1.0) as report:
         for _ in range(budget):
             # A share of the rest of the way, from the present density to the end.
-            step = _longest_step(population, at_end)
+            step, ended = _longest_step(population, at_end), population.reweighted(at_end)
             if step == 1:
-                return renew(target, population.reweighted(at_end), end, rng), True
-            if not strides and (
-                fresh := importance.from_funnel(
-                    target, population, population.reweighted(at_end), end, rng
-                )
-            ):
+                return renew(target, ended, end, rng), True
+            if not strides and (fresh := from_funnel(target, population, ended, end, rng)):
                 return fresh, True
             # A posterior that narrows takes ever longer strides; one that travels does not.
             strides.append(step * (1 - progress))
             if step * budget < 1 and len(strides) > window and strides[-1] < 1.2 * strides[-window]:
                 break
-            here = population.log_density
-            population = population.reweighted(_blend(here, at_end, step))
+            population = population.reweighted(_blend(population.log_density, at_end, step))
             progress += strides[-1]
             report(math.log(progress / strides[0]) / -math.log(strides[0]))
             between = _between(start, end, progress)
-            population = rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
+            fresh = from_mixture(population, between, rng) if _only_narrows(start, end) else None
+            population = fresh or rejuvenate(target, population, between, _ROUNDS_ON_THE_WAY, rng)
             at_end = end(population.position, False).log_density
     return population.reweighted(at_end), False
 
@@ -65,11 +63,19 @@ def renew(
     target: Target, population: Population, density: Density, rng: np.random.Generator
 ) -> Population:
     """New particles for the same density."""
-    fresh = (
-        importance.from_mixture(population, density, rng) if target.dim <= LOW_DIMENSION else None
+    return (
+        from_mixture(population, density, rng)
+        or from_funnel(target, population, population, density, rng)
+        or rejuvenate(target, population, density, _ROUNDS_AT_THE_END, rng)
     )
-    fresh = fresh or importance.from_funnel(target, population, population, density, rng)
-    return fresh or rejuvenate(target, population, density, _ROUNDS_AT_THE_END, rng)
+
+
+def _only_narrows(start: Density, end: Density) -> bool:
+    """Whether the way is long because many rows are added to many, and not because a few of them
+    surprise. Otherwise modes may be trading places, and only moves keep the small ones alive."""
+    if not (isinstance(start, Given) and isinstance(end, Given)):
+        return False
+    return SETTLED_ROWS <= len(start.rows) <= len(end.rows) / 2
 
 
 def _longest_step(population: Population, at_end: Floats) -> float:

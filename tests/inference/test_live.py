@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import Future
+from itertools import islice
 
 import numpy as np
 import pyro
@@ -15,6 +16,7 @@ from scipy import stats
 import bayesbandit as bb
 from bayesbandit.inference.particles.posterior import ProgramPosterior
 from bayesbandit.inference.rows import Rows
+from bayesbandit.inference.smc.surrogate import cheapened
 from tests.inference.oracles import assert_close, draws, fit, weighted_moments
 from tests.inference.programs import clicks, heavy_tailed, known_noise, regression
 
@@ -112,7 +114,7 @@ def play(bandit, steps, contextual):
     return arms
 
 
-@pytest.mark.parametrize("model", [heavy_tailed, clicks, regression, bb.models.Revenue()])
+@pytest.mark.parametrize("model", [heavy_tailed, clicks, regression, bb.models.StudentT()])
 def test_a_loaded_bandit_continues_exactly_and_reads_leave_no_trace(model):
     bandit, contextual = bb.Bandit(3, model, seed=0, half_life=300), model is regression
     play(bandit, 60, contextual)
@@ -121,6 +123,33 @@ def test_a_loaded_bandit_continues_exactly_and_reads_leave_no_trace(model):
     loaded.summary([1.0, 0.0] if contextual else None)
     assert play(loaded, 150, contextual) == play(bandit, 150, contextual)
     np.testing.assert_equal(loaded.posterior.state(), bandit.posterior.state())
+
+
+def test_a_read_does_not_depend_on_earlier_reads_and_sees_every_change():
+    watched, twin = (bb.Bandit(3, heavy_tailed, seed=0, half_life=1000) for _ in range(2))
+    for reward in (0.3, 2.0, 1.1):
+        before = watched.draws(100)
+        for bandit in (watched, twin):
+            bandit.update(1, reward)
+        assert not np.array_equal(before["loc"][:, 1], watched.draws(100)["loc"][:, 1])
+    np.testing.assert_equal(watched.draws(100), twin.draws(100))
+
+
+@pytest.mark.parametrize(("noise", "is_smooth"), [(dist.Gumbel, True), (dist.Laplace, False)])
+def test_a_polynomial_stands_in_for_many_rows_only_where_it_is_accurate(noise, is_smooth):
+    def model(reward):
+        loc = pyro.sample("loc", dist.Normal(0.0, 3.0))
+        scale = pyro.sample("scale", dist.LogNormal(0.0, 1.0))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", noise(loc, scale), obs=reward)
+
+    rng = np.random.default_rng(0)
+    posterior = fit(model, "bulk", reward=rng.gumbel(size=300))
+    exact, (known, others) = posterior.density(0), islice(posterior.generations(0, rng), 2)
+    stand_in = cheapened(exact, known, 300)
+    assert (stand_in is not exact) == is_smooth
+    found = stand_in(others.position, False).log_density
+    np.testing.assert_allclose(found, others.log_density, atol=0.05)
 
 
 def test_a_program_with_one_number_changed_is_a_different_model():

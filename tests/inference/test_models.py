@@ -111,6 +111,7 @@ def test_hierarchical_clicks_against_quadrature():
     [
         (M.Revenue(), lambda rng, arm: (rng.random() < 0.2) * rng.lognormal(3 + 0.2 * arm)),
         (M.StudentT(), lambda rng, arm: 20 + 0.3 * arm + rng.standard_t(3)),
+        (M.StudentT(), lambda rng, arm: (rng.random() < 0.2) * rng.lognormal(3 + 0.2 * arm)),
         (M.WaitingTime(), lambda rng, arm: rng.exponential(1 + 0.2 * arm)),
     ],
 )
@@ -123,6 +124,20 @@ def test_cents_and_dollars_give_the_same_choices(model, draw):
         return arms
 
     assert play(1.0) == play(100.0)
+
+
+@pytest.mark.parametrize("usual", [0.0, 5.0])
+def test_student_t_tells_arms_apart_although_most_rewards_are_equal(usual):
+    rng, arms = np.random.default_rng(0), np.repeat([0, 1], 1000)
+    others = rng.lognormal(3, 0.5, 2000) if usual == 0 else rng.integers(6, 9, 2000)
+    bandit = bb.Bandit(2, M.StudentT(), seed=0)
+    bandit.observe(arms, np.where(rng.random(2000) < 0.05 + 0.15 * arms, others, usual))
+    assert bandit.summary()["p_best"][1] > 0.95
+
+
+def test_a_reward_too_large_to_set_a_unit_is_refused():
+    with pytest.raises(ValueError, match=r"1e\+300 in row 1 is refused"):
+        bb.Bandit(2, M.StudentT()).observe([0, 1], [1.0, 1e300])
 
 
 def test_open_units_do_not_depend_on_which_row_came_first():
