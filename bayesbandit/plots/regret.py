@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesbandit.plots.labels import axes, plain_text
-from bayesbandit.studies.study import MEASURES, Study
+from bayesbandit.studies.measures import MEASURES
+from bayesbandit.studies.study import Study
 
 _BAND = 1.96
 

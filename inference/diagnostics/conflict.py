@@ -70,12 +70,13 @@ def prior_conflict(
     `thinning` is each parameter's mean log prior density under the prior, less that under the
     posterior. Without it, every far move counts.
     """
-    move, sd = np.empty((2, len(names)))
+    move, sd, learnt = np.empty((3, len(names)))
     for column, before in enumerate(prior.T):
         alike = slice(column, None, prior.shape[1])
         scores = _normal_scores(before, posterior[:, alike])
         move[alike], sd[alike] = scores.mean(axis=0), scores.std(axis=0)
-    surprise = move / np.sqrt(np.maximum(1 - sd**2, _LEAST_LEARNT))
+        learnt[alike] = _learnt(scores)
+    surprise = move / np.sqrt(learnt)
     surprise[(np.abs(move) * sd < _PULL) & (np.abs(surprise) < _BLUNDER)] = 0.0
     if thinning is not None:
         surprise = np.where(thinning > _THIN, surprise, 0.0)
@@ -91,6 +92,17 @@ def prior_conflict(
     ) + f" {others} more conflict with their priors." * (others > 0)
     remedy = "Check the units of the data; then move that prior, or widen it."
     return Check("prior", False, finding, remedy, figures)
+
+
+def _learnt(scores: Floats) -> Floats:
+    """The variance of the move: for a normal posterior, 1 less its own.
+
+    Under a heavy-tailed prior, a few rows leave one that has moved far but trails back to the
+    prior's bulk. Its variance would say that nothing was learnt, so its far side counts as well.
+    """
+    beyond = (scores - np.median(scores, axis=0)) * np.sign(scores.mean(axis=0))
+    far_variance = 2 * (beyond.clip(min=0) ** 2).mean(axis=0)
+    return np.maximum(np.abs(1 - scores.var(axis=0)), 1 - far_variance).clip(min=_LEAST_LEARNT)
 
 
 def _normal_scores(prior: Floats, draws: Floats) -> Floats:

@@ -105,6 +105,12 @@ def test_the_surprise_of_a_normal_model_is_its_prior_predictive_score():
     assert check.figures["surprise"] == pytest.approx(mean / (1 + 1 / rows) ** 0.5, rel=0.03)
 
 
+def test_strong_slopes_on_few_rows_are_no_conflict_with_a_heavy_tailed_prior():
+    features = rng().normal(size=(400, 3))
+    rewards = rng(1).normal(2 * features[:, 0])
+    assert fitted(models.Linear(), rewards, range(80), features=features).diagnose()["prior"].ok
+
+
 def test_what_cannot_be_checked_is_said_and_not_failed():
     ended = np.minimum(TIMES / 30, 0.5)
     diagnosis = fitted(programs.censored_by_factor, ended, censored=ended == 0.5).diagnose()
