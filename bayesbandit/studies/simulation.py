@@ -10,22 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesbandit.inference.kernel import kernel
+from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.inference.spread import Report, spread
 from bayesbandit.inference.values import number, whole
-from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.models.arrays import Ints
 from bayesbandit.policies.policy import Policy
 from bayesbandit.policies.thompson import Thompson
 from bayesbandit.studies.environment import Environment, Model
 from bayesbandit.studies.fixed_arms import BernoulliArms
-from bayesbandit.studies.players import Live, SideBySide, plays_side_by_side
+from bayesbandit.studies.measures import MEASURES, SIMPLE_REGRET, set_simple_regret
+from bayesbandit.studies.players import make_player, plays_side_by_side
 from bayesbandit.studies.prior_arms import PriorArms
-from bayesbandit.studies.study import MEASURES, Study, Tally
+from bayesbandit.studies.study import Study, Tally
 
 MAX_RUNS = 10**6
 _BLOCK_RUNS, _BLOCK_ARMS = 500, 2_000_000  # the second, over all its runs, bounds its memory
 _POINTS = 100  # recorded at equal distances, and as many again at equal ratios
-REGRET, DISCOUNTED_REGRET, REWARD, DISCOUNTED_REWARD, SIMPLE_REGRET = range(len(MEASURES))
+_STRETCH = 1000  # the most steps between reports
 
 
 class _Block(NamedTuple):
@@ -64,7 +65,7 @@ def simulate(
         raise ValueError(f"discount must be from 0 to 1, not {discount:g}")
     entropy: Any = np.random.SeedSequence().entropy if seed is None else whole(seed, "seed", 0)
     for policy in named.values():  # fail before the first policy has spent its time
-        Live(model, policy, environment, np.random.default_rng(0))
+        Bandit(environment.n_arms, model, policy, seed=0, arm_features=environment.arm_features)
 
     points = np.r_[np.linspace(0, steps, _POINTS + 1), np.geomspace(1, steps, _POINTS)]
     recorded = np.unique(np.ceil(points.round(6)).clip(1).astype(np.int64))
@@ -117,35 +118,15 @@ def _play(block: _Block, report: Report) -> Tally:
     environment, model, policy, runs, recorded, discount, seed = block
     world_rng, rng = np.random.default_rng(seed).spawn(2)
     world = environment.start(model, runs, world_rng)
-    player = (
-        SideBySide(model, policy, environment.n_arms, runs, rng)
-        if plays_side_by_side(model, environment)
-        else Live(model, policy, environment, rng)
-    )
-    totals, records = np.zeros((len(MEASURES), runs)), []
+    player = make_player(model, policy, environment, world, rng)
+    totals, records, step = np.zeros((len(MEASURES), runs)), [], 0
     totals[SIMPLE_REGRET] = np.nan
-    for first, last in zip(np.r_[0, recorded[:-1]].tolist(), recorded.tolist(), strict=True):
-        for step in range(first, last):
-            arms = player.choose(world.next_features())
-            _tally(world.means, arms, discount**step, totals)
-            player.learn(arms, world.pull(arms))
-        if not (environment.contextual or player.posterior.contextual):
-            believed = player.posterior.mean_values(None).reshape(runs, -1)
-            favourites = believed == believed.max(axis=1, keepdims=True)
-            earned = world.means.mean(axis=1, where=favourites)
-            totals[SIMPLE_REGRET] = world.means.max(axis=1) - earned
+    for due in recorded.tolist():
+        while step < due:
+            first, step = step, min(step + _STRETCH, due)
+            player.play(discount ** np.arange(first, step), totals)
+            report(step / recorded[-1])
+        if (believed := player.believed()) is not None:
+            set_simple_regret(world.means, believed, totals)
         records.append(totals.copy())
-        report(last / recorded[-1])
     return Tally.of(np.array(records))
-
-
-@kernel
-def _tally(means: Floats, arms: Ints, weight: float, totals: Floats) -> None:
-    for run, arm in enumerate(arms):
-        earned = highest = means[run, arm]
-        for other in range(means.shape[1]):
-            highest = max(highest, means[run, other])
-        totals[REGRET, run] += highest - earned
-        totals[DISCOUNTED_REGRET, run] += weight * (highest - earned)
-        totals[REWARD, run] += earned
-        totals[DISCOUNTED_REWARD, run] += weight * earned

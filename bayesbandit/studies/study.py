@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.models.arrays import Floats, Ints
+from bayesbandit.studies.measures import MEASURES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-MEASURES = ("regret", "discounted_regret", "reward", "discounted_reward", "simple_regret")
 
 
 class Tally(NamedTuple):
@@ -59,8 +58,12 @@ class Study:
             finals = np.concatenate([block.finals for block in blocks])
             columns = dict(zip(MEASURES, finals.T, strict=True))
             runs.append(pd.DataFrame({"policy": policy, "run": range(len(finals)), **columns}))
-        tables = (pd.concat(parts, ignore_index=True) for parts in (curves, runs))
-        return cls(next(tables), next(tables), discount, lai_robbins)
+        return cls(
+            pd.concat(curves, ignore_index=True),
+            pd.concat(runs, ignore_index=True),
+            discount,
+            lai_robbins,
+        )
 
     def summary(self) -> pd.DataFrame:
         """`curves` at the last step, by policy."""

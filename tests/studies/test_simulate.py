@@ -13,6 +13,7 @@ from bayesbandit.studies import (
     NormalArms,
     PoissonArms,
     PriorArms,
+    players,
     simulation,
 )
 
@@ -54,9 +55,21 @@ def test_ten_uniform_arms_have_the_known_regrets():
 def test_side_by_side_runs_behave_as_live_bandits(monkeypatch):
     arguments = NormalArms([0, 1, 3], 2), bb.Thompson(), Normal()
     together = bb.simulate(*arguments, steps=40, runs=2000).summary().iloc[0]
-    monkeypatch.setattr(simulation, "plays_side_by_side", lambda *_: False)
+    for module in simulation, players:
+        monkeypatch.setattr(module, "plays_side_by_side", lambda *_: False)
     live = bb.simulate(*arguments, steps=40, runs=300).summary().iloc[0]
     assert live["regret"] == pytest.approx(together["regret"], abs=3.5 * live["regret_se"])
+
+
+@pytest.mark.parametrize("prior", [BetaBernoulli(3, 1), BetaBernoulli(0.01, 0.01)])
+def test_the_kernel_for_beta_thompson_plays_as_the_policy_does(prior):
+    class Plain(bb.Thompson):
+        pass
+
+    study = bb.simulate([0.5, 0.2, 0.4], [bb.Thompson(), Plain()], prior, steps=60, runs=4000)
+    summary = study.summary()
+    for measure in "regret", "discounted_regret", "simple_regret":
+        assert np.ptp(summary[measure]) < 3.5 * np.hypot(*summary[f"{measure}_se"])
 
 
 def test_a_seed_repeats_a_policy_whatever_its_company():
@@ -139,7 +152,7 @@ def test_the_plot_has_bands_and_the_bound():
     study = bb.simulate([0.3, 0.6], {"_a $b": bb.Thompson(), "UCB": bb.UCB1()}, steps=50, runs=10)
     ax = study.plot(log_steps=True)
     assert [text.get_text()[:11] for text in ax.get_legend().texts] == [
-        "_a $b",
+        r"_a \$b",
         "UCB",
         "Lai-Robbins",
     ]
