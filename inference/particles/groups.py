@@ -1,6 +1,7 @@
 """The streams of a bandit, and their upkeep. A group is one arm, or all of a joint model."""
 
 from concurrent.futures import Executor, Future
+from typing import Any
 
 import numpy as np
 
@@ -43,11 +44,17 @@ class Groups:
         self.cumulative = np.vstack([self.cumulative, np.tile(start.cumulative, (count, 1))])
         self.renewed.update(range(first, first + count))
 
-    def with_rows(self, group: int, new: Table, weight: float) -> Stream:
-        """The group's stream after `new` rows. Nothing changes until it is `put`."""
-        return self.settled(group, self.sampler.absorb(self.streams[group], new, weight))
+    def take(self, groups: Any, lines: Floats, weights: Any) -> None:
+        """Add rows, or raise and add none. For one line, `groups` and `weights` may be numbers."""
+        tables = _by_group(groups, lines, weights)
+        streams = [(group, self._with_rows(group, new, total)) for group, new, total in tables]
+        for group, stream in streams:
+            self.put(group, stream)
 
-    def settled(self, group: int, stream: Stream, used_up: bool = False) -> Stream:
+    def _with_rows(self, group: int, new: Table, weight: float) -> Stream:
+        return self._settled(group, self.sampler.absorb(self.streams[group], new, weight))
+
+    def _settled(self, group: int, stream: Stream, used_up: bool = False) -> Stream:
         if self._jobs:
             stream, used_up = self._adopting(group, stream), used_up and group not in self._jobs
         if not (used_up or stream.watch.due or self.sampler.is_stale(stream)):
@@ -89,14 +96,14 @@ class Groups:
         if self.uses >= self.next_deadline or self._jobs:
             for group, stream in enumerate(self.streams):
                 if (used_up := self.deadlines[group] <= self.uses) or group in self._jobs:
-                    settled = self.settled(group, stream, used_up)
+                    settled = self._settled(group, stream, used_up)
                     if settled is not stream:
                         self.put(group, settled)
             self.next_deadline = min(self.deadlines)
         self.uses += count
 
     def decay(self, factor: float) -> None:
-        settled = [self.settled(g, self.faded(g, factor)) for g in range(len(self.streams))]
+        settled = [self._settled(g, self.faded(g, factor)) for g in range(len(self.streams))]
         for group, stream in enumerate(settled):
             self.put(group, stream)
 
@@ -110,7 +117,7 @@ class Groups:
         fresh = self.empty_for(program)
         for group, stream in enumerate(self.streams):
             if len((table := stream.current_table()).rows):
-                fresh.put(group, fresh.with_rows(group, table, float(table.weights.sum())))
+                fresh.put(group, fresh._with_rows(group, table, float(table.weights.sum())))
         return fresh
 
     def faded(self, group: int, factor: float) -> Stream:
@@ -120,3 +127,14 @@ class Groups:
 
     def weights(self, group: int) -> Floats:
         return np.diff(self.cumulative[group], prepend=0.0)
+
+
+def _by_group(groups: Any, lines: Floats, weights: Any) -> list[tuple[int, Table, float]]:
+    """Each group with its rows, equal ones merged, and their total weight."""
+    if not isinstance(groups, np.ndarray):
+        return [(groups, Table(lines, np.array([weights])), weights)]
+    order = np.flatnonzero(weights > 0)
+    order = order[np.argsort(groups[order], kind="stable")]
+    parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    tables = {int(groups[rows[0]]): Table(lines[rows], weights[rows]).merged() for rows in parts}
+    return [(group, table, float(table.weights.sum())) for group, table in tables.items()]

@@ -17,16 +17,15 @@ def grown(groups: Groups, arguments: Arguments) -> Groups:
         return groups
     program = RewardProgram(groups.program.contract.model, arguments)
     if arguments.joint:
-        larger, rng = (
-            groups.empty_for(program),
-            np.random.default_rng([groups.seed, 0, arguments.n_arms]),
-        )
+        larger = groups.empty_for(program)
+        rng = np.random.default_rng([groups.seed, 0, arguments.n_arms])
         if (stream := _extended(groups, larger, rng)) is not None:
             larger.put(0, stream)
             return larger
     return groups.refitted(program)
 
 
+@np.errstate(invalid="ignore")
 def _extended(smaller: Groups, larger: Groups, rng: np.random.Generator) -> Stream | None:
     """The old particles, each with the new arm's latents drawn from their prior given it.
 
@@ -47,10 +46,8 @@ def _extended(smaller: Groups, larger: Groups, rng: np.random.Generator) -> Stre
     except (RuntimeError, ValueError):
         return None
     log_density = new.log_density(position, False, *table).log_density
-    alive = before.weights > 0
-    if not np.allclose(
-        log_density[alive] - log_added[alive], before.log_density[alive], 1e-10, 1e-6
-    ):
+    log_ratio = (log_density - log_added - before.log_density)[before.weights > 0]
+    if not np.allclose(log_ratio, 0.0, atol=1e-6 + 1e-10 * abs(before.log_density.max())):
         return None
     population = before._replace(position=position, log_density=log_density)
     return larger.sampler.stream_of(population, table, stream.watch)

@@ -1,5 +1,6 @@
 """The posterior of any reward program, by sequential Monte Carlo."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
@@ -11,24 +12,22 @@ from numpy.typing import NDArray
 from bayesbandit.inference.particles import models, storage
 from bayesbandit.inference.particles.groups import Groups
 from bayesbandit.inference.particles.growth import grown
-from bayesbandit.inference.particles.reads import Reads
+from bayesbandit.inference.particles.reads import Reads, sites_at
 from bayesbandit.inference.particles.review import Review
-from bayesbandit.inference.particles.values import Values, finite, values_at, values_in_contexts
+from bayesbandit.inference.particles.values import Values
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population
-from bayesbandit.inference.smc.stream import Stream, Table
+from bayesbandit.inference.smc.stream import Stream
 from bayesbandit.inference.smc.target import Density
 from bayesbandit.models.arrays import Floats
 
 _MAX_ARMS = 100_000
 _MAX_LAG = 0.98
 """Forgetting reaches the particles once it has come to this: an error of 1% in their sd."""
-_SMALL_BATCH = 32
-"""Up to four populations' worth of draws count as this many: they mostly serve one decision."""
 
 
 class Particles(NamedTuple):
@@ -103,12 +102,9 @@ class ProgramPosterior(Posterior):
             if review.due:
                 last_line = lines[:0] if self._last_line is None else self._last_line
                 review, groups = review.carried_out(self.model, groups, lines, last_line)
-            tables = _by_group(arms * self.independent, lines, weights / self._lag)
-            streams = [(group, groups.with_rows(group, new, total)) for group, new, total in tables]
+            groups.take(arms * self.independent, lines, weights / self._lag)
         except RowError as error:
             raise _naming_row(error, lines) from None
-        for group, stream in streams:
-            groups.put(group, stream)
         self._adopt(groups)
         self._review, self._last_line = review, lines[-1:].copy()
 
@@ -130,16 +126,7 @@ class ProgramPosterior(Posterior):
     # Deciding
 
     def draw_values(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
-        groups = self._ready(features)
-        if count <= 4 * groups.sampler.size:
-            groups.use(min(count, _SMALL_BATCH))
-            return self._values.draw(count, features, rng)
-        parts = []
-        for draws in np.array_split(np.arange(count), count // groups.sampler.size):
-            groups.use(len(draws))
-            contexts = features if features is None or features.ndim == 1 else features[draws]
-            parts.append(self._values.draw(len(draws), contexts, rng))
-        return np.concatenate(parts)
+        return self._values_for(features).draw(count, features, rng)
 
     def mean_values(self, features: Floats | None) -> Floats:
         return self._values_for(features).summarise(None, features)
@@ -174,28 +161,11 @@ class ProgramPosterior(Posterior):
     ) -> dict[str, NDArray[Any]]:
         if self._groups is None and features is not None:
             # A read must not settle the number of features.
-            scratch = ProgramPosterior(
-                self.model, self.n_arms, self._arguments.arm_features, self._seed
-            )
+            scratch = copy.copy(self)
             scratch._ready(features)
             return scratch.sample(count, features, rng)
         self._ready(features)
-        return self.sites_at(self.sample_positions(count, rng), features)
-
-    def sites_at(self, positions: list[Floats], features: Floats | None) -> dict[str, NDArray[Any]]:
-        """What `sample` gives, for the results of `sample_positions`."""
-        program = self.program
-        each = [program.sites(position) for position in positions]
-        sites = {name: np.stack([found[name] for found in each], 1) for name in each[0]}
-        sites = sites if self.independent else each[0]
-        if features is not None and features.ndim == 2:
-            particles = np.stack(positions).transpose(2, 0, 1)
-            sites["value"] = finite(values_in_contexts(program, particles, features).T).T
-        elif features is not None or not self.contextual:
-            sites["value"] = np.vstack(
-                [finite(values_at(program, p, features)) for p in positions]
-            ).T
-        return sites
+        return sites_at(self.program, self.sample_positions(count, rng), features)
 
     def log_evidence(self) -> float:
         if self._groups is None:
@@ -219,7 +189,7 @@ class ProgramPosterior(Posterior):
         return {name: np.array(value) for name, value in state.items()}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        saved = str(state["settings" if "settings" in state else "model"])
+        saved = str(state["settings" if "settings" in state else "model"])  # a closed form's
         if saved != models.describe(self.model):
             raise ValueError(f"it was saved under a different model: {saved[:200]}")
         arguments = dataclasses.replace(self._arguments, n_arms=int(state["n_arms"]))
@@ -259,22 +229,6 @@ class ProgramPosterior(Posterior):
     def _values_for(self, features: Floats | None) -> Values:
         self._ready(features)
         return self._values
-
-
-def _by_group(groups: Any, lines: Floats, weights: Any) -> list[tuple[int, Table, float]]:
-    """Each group with its rows, equal ones merged, and their total weight."""
-    if not isinstance(groups, np.ndarray):
-        return [(groups, Table(lines, np.array([weights])), weights)]
-    order = np.flatnonzero(weights > 0)
-    order = order[np.argsort(groups[order], kind="stable")]
-    return [
-        (
-            int(groups[rows[0]]),
-            Table(lines[rows], weights[rows]).merged(),
-            float(weights[rows].sum()),
-        )
-        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    ]
 
 
 def _naming_row(error: RowError, lines: Floats) -> ValueError:

@@ -7,6 +7,8 @@ or not they were kept, and after a row only that row's arm is drawn again.
 import numpy as np
 
 from bayesbandit.inference.particles.groups import Groups
+from bayesbandit.inference.particles.values import finite, values_at, values_in_contexts
+from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.models.arrays import Floats
 
 _MOST_NUMBERS = 2**23
@@ -35,3 +37,20 @@ class Reads:
         while self._numbers > _MOST_NUMBERS:
             self._numbers -= self._kept.pop(next(iter(self._kept)))[1].size
         return position
+
+
+def sites_at(
+    program: RewardProgram, positions: list[Floats], features: Floats | None
+) -> dict[str, Floats]:
+    """Each site and, if the context is known, the "value", from each group's positions."""
+    each = [program.sites(position) for position in positions]
+    sites = each[0]
+    if not program.arguments.joint:
+        sites = {name: np.stack([found[name] for found in each], 1) for name in sites}
+    if features is not None and features.ndim == 2:
+        particles = np.stack(positions).transpose(2, 0, 1)
+        sites["value"] = finite(values_in_contexts(program, particles, features).T).T
+    elif features is not None or not program.arguments.contextual:
+        values = [finite(values_at(program, position, features)) for position in positions]
+        sites["value"] = np.vstack(values).T
+    return sites

@@ -11,6 +11,8 @@ from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.models.arrays import Floats
 
 _NEVER = 2**62
+_RESCALE_SHARE, _VERIFY_GROWTH = 8, 16
+"""Looks are due when the rows have grown by an eighth, and sixteenfold."""
 _LARGEST = 1e100
 """Squares of such rewards must stay far from overflow."""
 
@@ -43,10 +45,10 @@ class Review(NamedTuple):
         review = self
         if self.telling >= self.rescale_at:
             groups = _rescaled(model, groups, lines)
-            review = review._replace(rescale_at=self.telling + 1 + self.telling // 8)
+            review = review._replace(rescale_at=self.telling + 1 + self.telling // _RESCALE_SHARE)
         if self.rows >= self.verify_at:
             groups = _verified(groups, lines, last_line)
-            review = review._replace(verify_at=16 * self.rows)
+            review = review._replace(verify_at=_VERIFY_GROWTH * self.rows)
         return review, groups
 
 

@@ -44,11 +44,8 @@ def from_arrays(
         return None
     arguments = dataclasses.replace(arguments, n_features=int(state["n_features"]))
     model = models.with_settings(model, str(state["scaled"]))
-    if present and _kind(present.program.contract.model, present.program.arguments) == _kind(
-        model, arguments
-    ):
-        program = present.program
-    else:
+    program = present.program if present else None
+    if not program or _kind(program.contract.model, program.arguments) != _kind(model, arguments):
         program = RewardProgram(model, arguments)
     _check_same_program(program, state)
 

@@ -9,6 +9,8 @@ from bayesbandit.models.arrays import Floats, Ints
 
 _NEGLIGIBLE = 1e-4
 """The posterior mass on which a value may overflow before that is an error."""
+_ONE_DECISION, _SMALL_BATCH = 4, 32
+"""Up to so many populations' worth of draws mostly serve one decision, and count as so many."""
 
 
 def values_at(program: RewardProgram, position: Floats, features: Floats | None) -> Floats:
@@ -42,9 +44,21 @@ class Values:
         self._summaries: dict[int, tuple[tuple[int, float | None], Floats]] = {}
 
     def draw(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
-        """[count, arms]"""
+        """[count, arms]. Particles are renewed as they are used up."""
+        size = self._groups.sampler.size
+        if count <= _ONE_DECISION * size:
+            self._groups.use(min(count, _SMALL_BATCH))
+            return self._pick(count, features, rng)
+        parts = []
+        for draws in np.array_split(np.arange(count), count // size):
+            self._groups.use(len(draws))
+            contexts = features if features is None or features.ndim == 1 else features[draws]
+            parts.append(self._pick(len(draws), contexts, rng))
+        return np.concatenate(parts)
+
+    def _pick(self, count: int, features: Floats | None, rng: np.random.Generator) -> Floats:
         cumulative = self._groups.cumulative
-        picked = _pick(cumulative, self._current(), rng.random((count, len(cumulative))))
+        picked = _by_weight(cumulative, self._current(), rng.random((count, len(cumulative))))
         if features is None:
             return picked.reshape(count, -1)
         values = values_in_contexts(self._program, picked, features)
@@ -96,9 +110,8 @@ def values_in_contexts(program: RewardProgram, particles: Floats, features: Floa
         values = np.empty(
             (count, program.arguments.n_arms if program.arguments.joint else n_groups)
         )
-        for context, draws in zip(
-            distinct, np.split(order, np.bincount(which).cumsum()), strict=False
-        ):
+        parts = np.split(order, np.bincount(which).cumsum()[:-1])
+        for context, draws in zip(distinct, parts, strict=True):
             values[draws] = values_in_contexts(program, particles[draws], context)
         return values
     position = np.ascontiguousarray(particles.reshape(-1, dim).T)
@@ -112,7 +125,7 @@ def _quantiles(values: Floats, weights: Floats, level: float) -> Floats:
 
 
 @kernel
-def _pick(cumulative: Floats, table: Floats, uniforms: Floats) -> Floats:
+def _by_weight(cumulative: Floats, table: Floats, uniforms: Floats) -> Floats:
     """For each uniform, [count, groups], the line of `table` of a particle drawn by weight."""
     count, n_groups = uniforms.shape
     picked = np.empty((count, n_groups, table.shape[2]))

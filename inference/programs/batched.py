@@ -10,9 +10,10 @@ import torch
 
 from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.tape.derivatives import gradient as differentiate
+from bayesbandit.inference.tape.escapes import Untraceable
 from bayesbandit.inference.tape.graph import ROW, Graph, level
 from bayesbandit.inference.tape.machine import Tape
-from bayesbandit.inference.tape.recorder import Untraceable, record
+from bayesbandit.inference.tape.recorder import record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
 
@@ -20,7 +21,6 @@ Function = Callable[[torch.Tensor, torch.Tensor], dict[str, torch.Tensor]]
 """From a position [dim] and lines [rows, width] to named tensors. "rows" has a number for each
 row, or is their total; the others must not depend on the rows."""
 
-_NO_WEIGHTS = np.empty(0)
 _BLOCK = 2**20  # particles times rows in one run of torch
 
 
@@ -43,12 +43,9 @@ class Untraced:
 
     def per_row(self, position: Floats, lines: Floats) -> Floats:
         """[rows, particles]"""
-        size = max(_BLOCK // position.shape[1], 1)
         with isolated():
-            blocks = [
-                self._rows(torch.tensor(position.T), lines[first : first + size])
-                for first in range(0, len(lines), size)
-            ]
+            particles = torch.tensor(position.T)
+            blocks = [self._rows(particles, lines[block]) for block in _blocks(position, lines)]
         return np.ascontiguousarray(torch.cat(blocks, 1).numpy().T)
 
     def fixed(self, position: Floats) -> dict[str, Floats]:
@@ -69,12 +66,12 @@ class Untraced:
     ) -> Floats:
         """The weighted sum of the rows and the results named `once`; below it, its gradient."""
         result = np.zeros((1 + len(position) * gradient, position.shape[1]))
-        size = max(_BLOCK // position.shape[1], 1)
         with isolated(), torch.set_grad_enabled(gradient):
-            for first in range(0, max(len(lines), 1), size):
+            for block in _blocks(position, lines):
                 particles = torch.tensor(position.T, requires_grad=gradient)
-                block = slice(first, first + size)
-                total = self._sum(particles, lines[block], weights[block], () if first else once)
+                total = self._sum(
+                    particles, lines[block], weights[block], () if block.start else once
+                )
                 result[0] += total.detach().numpy()
                 if gradient and total.requires_grad:
                     result[1:] += torch.autograd.grad(total.sum(), particles)[0].numpy().T
@@ -106,6 +103,12 @@ class Untraced:
         return over_particles(lambda x: self._function(x, table), particles, self.one_by_one)
 
 
+def _blocks(position: Floats, lines: Floats) -> list[slice]:
+    """At least one."""
+    size = max(_BLOCK // max(position.shape[1], 1), 1)
+    return [slice(first, first + size) for first in range(0, max(len(lines), 1), size)]
+
+
 class Traced:
     """The same three methods, from tapes."""
 
@@ -125,17 +128,16 @@ class Traced:
             raise Untraceable("its prior is computed from the rows")
         self._per_row = make_tape([self._row], per_row=True)
         self._totals: dict[Any, Tape] = {}
-        self._line = line
 
     def per_row(self, position: Floats, lines: Floats) -> Floats:
-        return self._per_row.run(position, lines, _NO_WEIGHTS)
+        return self._per_row.run(position, lines)
 
     @functools.cached_property
     def _fixed(self) -> Tape:
         return make_tape([node for part in self._parts.values() for node in part.flat])
 
     def fixed(self, position: Floats) -> dict[str, Floats]:
-        outputs = self._fixed.run(position, self._line, _NO_WEIGHTS)
+        outputs = self._fixed.run(position)
         pieces = np.split(outputs, np.cumsum([part.size for part in self._parts.values()])[:-1])
         return {
             name: piece.T.reshape(-1, *part.shape)

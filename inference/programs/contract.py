@@ -15,7 +15,9 @@ from bayesbandit.inference.programs.latents import Latent
 from bayesbandit.inference.programs.sites import Site
 from bayesbandit.models.arrays import Floats
 
-MAX_ROW_ASSIGNMENTS = 256
+_MAX_ROW_ASSIGNMENTS = 256
+_MOST_TYPED = 4
+"""The columns for which types are tried; each one triples the runs of a failing program."""
 
 Run = dict[str, Site]
 
@@ -37,6 +39,11 @@ class Contract:
     observes_reward: bool
     """Whether the site "reward" is the whole likelihood and is observed at the reward itself."""
 
+    @property
+    def sizes(self) -> list[int]:
+        """How many coordinates each of the `latents` has."""
+        return [latent.shape.numel() for latent in self.latents.values()]
+
 
 def probe_lines(arguments: Arguments) -> list[Floats]:
     """Tables of 1, 3, 5 and 5 rows. Zeros and ones suit most supports; fractions suit the rest."""
@@ -53,50 +60,64 @@ def probe_lines(arguments: Arguments) -> list[Floats]:
 
 def analyse(model: Callable[..., Any], arguments: Arguments) -> Contract:
     """Call this under `isolated`. A program outside the contract raises a ValueError."""
-    arguments, runs = _run_probes(model, arguments)
-    single = runs[0]
-    row_plates = _changing_plates(runs)
-
-    def per_row(name: str) -> bool:
-        in_plate = any(plate.name in row_plates for plate in single[name].plates)
-        shapes = {run[name].value.shape if name in run else None for run in runs}
-        return in_plate or len(shapes) > 1
-
-    def fixed(name: str, read: Callable[[Site], torch.Tensor]) -> bool:
-        return not per_row(name) and all(same(read(r[name]), read(single[name])) for r in runs)
-
-    latents, row_latents = {}, {}
-    for name, site in single.items():
-        if not site.observed and per_row(name):
-            row_latents[name] = _row_latent(site)
-        elif not site.observed:
-            latents[name] = Latent.of(site)
-            if not fixed(name, Site.log_prob):
-                raise ValueError(f"the prior of {name!r} reads the rows; priors must not")
-    _check_latents(latents, row_latents)
-
+    probes = _Probes(*_run_probes(model, arguments))
+    runs, single = probes.runs, probes.runs[0]
+    latents, row_latents = probes.latents()
     observed = {n for run in runs for n, s in run.items() if s.observed and not s.deterministic}
-    prior_factors = frozenset(n for n in observed & single.keys() if fixed(n, Site.log_prob))
-    reported = tuple(n for n, s in single.items() if s.deterministic and fixed(n, _value_of))
+    prior_factors = {name for name in observed & single.keys() if probes.is_fixed(name)}
     likelihood = sorted(observed - prior_factors)
     if not likelihood:
         raise ValueError("no site of the model observes the rows: pass `obs=reward` to one")
-    observes_reward = likelihood == ["reward"] and all(
-        not run["reward"].masked and same(run["reward"].value, torch.tensor(lines[:, 0]))
-        for run, lines in zip(runs, probe_lines(arguments), strict=True)
-    )
-    value_by_arm = _check_value(arguments, runs, likelihood)
+    reported = [name for name, site in single.items() if site.deterministic and name != "value"]
     return Contract(
         model,
-        arguments,
+        probes.arguments,
         latents,
         row_latents,
-        row_plates,
-        prior_factors,
-        tuple(name for name in reported if name != "value"),
-        value_by_arm,
-        observes_reward,
+        probes.row_plates,
+        frozenset(prior_factors),
+        reported=tuple(filter(probes.is_fixed, reported)),
+        value_by_arm=_check_value(probes.arguments, runs, likelihood),
+        observes_reward=likelihood == ["reward"] and probes.observe_reward(),
     )
+
+
+class _Probes:
+    """Runs at the same latents and different rows: what changes among them belongs to the rows."""
+
+    def __init__(self, arguments: Arguments, runs: list[Run]) -> None:
+        self.arguments, self.runs, self.row_plates = arguments, runs, _changing_plates(runs)
+
+    def is_per_row(self, name: str) -> bool:
+        in_plate = any(plate.name in self.row_plates for plate in self.runs[0][name].plates)
+        shapes = {run[name].value.shape if name in run else None for run in self.runs}
+        return in_plate or len(shapes) > 1
+
+    def is_fixed(self, name: str) -> bool:
+        if self.is_per_row(name):
+            return False
+        each = [run[name] for run in self.runs]
+        first, *others = (site.value if site.deterministic else site.log_prob() for site in each)
+        return all(same(other, first) for other in others)
+
+    def latents(self) -> tuple[dict[str, Latent], dict[str, Latent]]:
+        """The parameters, and the latents of a row."""
+        latents, row_latents = {}, {}
+        for name, site in self.runs[0].items():
+            if not site.observed and self.is_per_row(name):
+                row_latents[name] = _row_latent(site)
+            elif not site.observed:
+                latents[name] = Latent.of(site)
+                if not self.is_fixed(name):
+                    raise ValueError(f"the prior of {name!r} reads the rows; priors must not")
+        _check_latents(latents, row_latents)
+        return latents, row_latents
+
+    def observe_reward(self) -> bool:
+        return all(
+            not run["reward"].masked and same(run["reward"].value, torch.tensor(lines[:, 0]))
+            for run, lines in zip(self.runs, probe_lines(self.arguments), strict=True)
+        )
 
 
 def same(a: Any, b: Any) -> bool:
@@ -105,13 +126,9 @@ def same(a: Any, b: Any) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-7, atol=1e-7, equal_nan=True)
 
 
-def _value_of(site: Site) -> torch.Tensor:
-    return site.value
-
-
 def _run_probes(model: Callable[..., Any], arguments: Arguments) -> tuple[Arguments, list[Run]]:
     """Columns are floats, unless the program only runs with some as booleans or integers."""
-    names = (*arguments.required[:4], "reward")
+    names = (*arguments.required[:_MOST_TYPED], "reward")
     failure: Exception | None = None
     for dtypes in itertools.product((None, torch.bool, torch.int64), repeat=len(names)):
         chosen = {name: dtype for name, dtype in zip(names, dtypes[::-1], strict=True) if dtype}
@@ -165,10 +182,10 @@ def _check_latents(latents: dict[str, Latent], row_latents: dict[str, Latent]) -
     if not latents:
         raise ValueError("the model has nothing to learn: no latent site outside the row plate")
     assignments = math.prod(latent.count ** latent.shape.numel() for latent in row_latents.values())
-    if assignments > MAX_ROW_ASSIGNMENTS:
+    if assignments > _MAX_ROW_ASSIGNMENTS:
         raise ValueError(
             f"the latents of a row, {', '.join(row_latents)}, take {assignments} values together; "
-            f"the limit is {MAX_ROW_ASSIGNMENTS}"
+            f"the limit is {_MAX_ROW_ASSIGNMENTS}"
         )
 
 

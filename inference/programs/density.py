@@ -55,7 +55,7 @@ def is_likelihood(contract: Contract, site: Site) -> bool:
 
 def coordinates(contract: Contract, position: torch.Tensor) -> dict[str, torch.Tensor]:
     """The position cut into the stretches of the latent sites."""
-    stretches = position.split([latent.shape.numel() for latent in contract.latents.values()])
+    stretches = position.split(contract.sizes)
     pairs = zip(contract.latents.items(), stretches, strict=True)
     return {name: stretch.reshape(latent.shape) for (name, latent), stretch in pairs}
 
@@ -69,9 +69,8 @@ def runs(
         for latent in contract.row_latents.values()
     ]
     for assignment in itertools.product(*choices):
-        yield _run(
-            contract, position, lines, dict(zip(contract.row_latents, assignment, strict=True))
-        )
+        by_site = dict(zip(contract.row_latents, assignment, strict=True))
+        yield _run(contract, position, lines, by_site)
 
 
 def _run(

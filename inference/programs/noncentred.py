@@ -21,9 +21,10 @@ from bayesbandit.inference.programs.density import coordinates
 from bayesbandit.inference.programs.sites import Site
 from bayesbandit.inference.smc.target import Chart, Density, Evaluation, evaluation
 from bayesbandit.inference.tape.derivatives import gradient
+from bayesbandit.inference.tape.escapes import Untraceable
 from bayesbandit.inference.tape.graph import Graph, in_order
 from bayesbandit.inference.tape.machine import Tape
-from bayesbandit.inference.tape.recorder import Untraceable, record
+from bayesbandit.inference.tape.recorder import record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -12,7 +13,7 @@ import numpy as np
 from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.programs import checks, density, sampling
 from bayesbandit.inference.programs.arguments import Arguments
-from bayesbandit.inference.programs.batched import Batched, Function, Traced, Untraced, batch
+from bayesbandit.inference.programs.batched import Batched, Traced, Untraced, batch
 from bayesbandit.inference.programs.contract import analyse, probe_lines, same
 from bayesbandit.inference.programs.noncentred import noncentred_chart
 from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
@@ -30,7 +31,7 @@ class RewardProgram(Target):
             self.contract = contract = analyse(model, arguments)
         self.arguments = contract.arguments
         self.width = self.arguments.width
-        sizes = [latent.shape.numel() for latent in contract.latents.values()]
+        sizes = contract.sizes
         self.discrete = np.repeat([latent.count > 0 for latent in contract.latents.values()], sizes)
         self.scalars = tuple(np.flatnonzero((np.repeat(sizes, sizes) == 1) & ~self.discrete))
         self.has_factors = bool(contract.prior_factors)
@@ -38,25 +39,24 @@ class RewardProgram(Target):
         self._line, *_, whole, fractional = probe_lines(self.arguments)
         self._density = self._batch(density.log_density)
         self._report = self._batch(density.report)
-        checked = self.verified(self._probes[:, 0], whole[:3]).verified(
-            self._probes[:, 1], fractional[:2]
-        )
+        checked = self
+        for probe, lines in zip(self._probes.T, (whole[:3], fractional[:2]), strict=True):
+            checked = checked.verified(probe, lines)
         self._density, self._report = checked._density, checked._report
         self.chart = noncentred_chart(contract, self._probes, self._line)
 
-    def _batch(self, function: Callable[..., Any], distrust: bool = False) -> Batched:
-        bound: Function = functools.partial(function, self.contract)
-        if distrust:
-            return Untraced(bound, self._probes, self._line, "its trace disagrees with plain Pyro")
-        batched = batch(bound, self._probes, self._line)
-        if (
-            batched.untraced_because
-            and (model := keeping_tensors(self.contract.model)) is not self.contract.model
-        ):
-            rewritten = functools.partial(function, replace(self.contract, model=model))
+    def _batch(self, function: Callable[..., Any]) -> Batched:
+        batched = batch(functools.partial(function, self.contract), self._probes, self._line)
+        model = self.contract.model
+        if batched.untraced_because and inspect.isfunction(model):
+            contract = replace(self.contract, model=keeping_tensors(model))
             with contextlib.suppress(Untraceable, Exception):
-                return Traced(rewritten, self._probes, self._line)
+                return Traced(functools.partial(function, contract), self._probes, self._line)
         return batched
+
+    def _untraced(self, function: Callable[..., Any]) -> Untraced:
+        bound = functools.partial(function, self.contract)
+        return Untraced(bound, self._probes, self._line, "its trace disagrees with plain Pyro")
 
     @property
     def untraced_because(self) -> str | None:
@@ -80,9 +80,9 @@ class RewardProgram(Target):
         if density_holds and _agree(expected_values, self.values(position, lines)[:, 0]):
             return self
         other = copy.copy(self)
-        other._report = self._batch(density.report, distrust=True)
+        other._report = self._untraced(density.report)
         if not density_holds:
-            other._density = self._batch(density.log_density, distrust=True)
+            other._density = self._untraced(density.log_density)
         return other
 
     def draw_source(self, count: int, rng: np.random.Generator) -> Floats:
@@ -132,10 +132,8 @@ class RewardProgram(Target):
         _, _, whole, fractional = probe_lines(self.arguments)
         larger = whole.copy()
         larger[:, 0] *= 7
-        lines, position = (
-            np.vstack([whole, fractional, larger]),
-            np.hstack([self._probes, 3 * self._probes]),
-        )
+        lines = np.vstack([whole, fractional, larger])
+        position = np.hstack([self._probes, 3 * self._probes])
         prior = self.log_density(position, False, lines[:0], np.empty(0)).log_density
         return np.vstack(
             [prior, self.log_likelihood(position, lines), self.values(position, lines)]

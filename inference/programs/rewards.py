@@ -22,6 +22,8 @@ from bayesbandit.models.arrays import Bools, Floats
 # Where several rewards look alike to a site, the first here stands for them.
 _SIZES = np.r_[np.arange(1025.0), 10 ** np.linspace(-12, 15, 2701)]
 _GRID = np.r_[_SIZES, -_SIZES]
+_MISFIT, _MOST_MISFITS = 0.01, 0.1
+"""A relative error that the grid does not explain, and the share of draws that may have one."""
 _REMEDY = 'write the likelihood as one site "reward" with obs=reward (see Hurdle and Censored)'
 _inverses: WeakKeyDictionary[RewardProgram, dict[str, tuple[Floats, Floats]]] = WeakKeyDictionary()
 
@@ -65,7 +67,7 @@ def _inverted(program: RewardProgram, drawn: dict[str, Floats]) -> Floats:
             seen, counts = (x.reshape(candidates.shape) for x in _observed(site, candidates.size))
             apart = np.abs(seen - drawn[name]) / (np.abs(seen) + np.abs(drawn[name]) + 1e-300)
             misfit += np.where(counts, np.fmin(apart, 1.0), 0.0)
-    if np.mean(misfit.min(axis=0) > 0.01) > 0.1:
+    if np.mean(misfit.min(axis=0) > _MISFIT) > _MOST_MISFITS:
         raise ValueError(f"no reward gives what the model's sites simulate together: {_REMEDY}")
     return candidates[misfit.argmin(axis=0), np.arange(len(guesses[0]))]
 
@@ -93,7 +95,7 @@ def _likelihood_sites(
 ) -> dict[str, sites.Site]:
     """With every coordinate of the parameters `at` one number."""
     lines = contract.arguments.lines(np.zeros(len(rewards), int), {"reward": rewards})
-    position = torch.full([sum(latent.shape.numel() for latent in contract.latents.values())], at)
+    position = torch.full([sum(contract.sizes)], at)
     try:
         run, _ = next(runs(contract, position, torch.tensor(lines)))
     except (IndexError, RuntimeError) as error:
@@ -107,9 +109,4 @@ def _likelihood_sites(
 
 def _observed(site: sites.Site, rows: int) -> tuple[Floats, Bools]:
     """The site's value in each row, and whether it counts there."""
-    layers = sites.unwrap(site.distribution)
-    masks = [site.mask, *(d._mask for d in layers if isinstance(d, dist.MaskedDistribution))]
-    counts = np.ones(rows, bool)
-    for mask in masks:
-        counts &= True if mask is None else np.asarray(mask, bool).ravel()
-    return np.broadcast_to(site.value.double().numpy().ravel(), rows), counts
+    return np.broadcast_to(site.value.double().numpy().ravel(), rows), site.counts(rows)

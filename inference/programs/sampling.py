@@ -56,7 +56,7 @@ def extend_prior(
         whole = torch.cat([stretches[name] for name in contract.latents])
         return {"position": whole, "log_added": torch.stack(log_added).sum()}
 
-    draws = _for_each(draw, position, rng)
+    draws = for_each(draw, position, rng)
     return np.ascontiguousarray(draws["position"].T), draws["log_added"]
 
 
@@ -81,18 +81,19 @@ def draw_outcomes(
         sites.run(contract.model, contract.arguments.keywords(table), supply)
         return outcomes
 
-    return _for_each(draw, position, rng)
+    return for_each(draw, position, rng)
 
 
-def _for_each(
-    draw: Callable[[torch.Tensor], Draws], position: Floats, rng: np.random.Generator
+def for_each(
+    draw: Callable[[torch.Tensor], Draws], position: Floats, rng: np.random.Generator | None = None
 ) -> dict[str, Floats]:
+    """`draw` of each particle: under vmap if it can be, and otherwise one by one."""
     particles = torch.tensor(position.T)
-    with isolated(int(rng.integers(2**63))):
+    with isolated(int(rng.integers(2**63)) if rng else 0):
         try:
             with _OutOfPlace():
                 draws = over_particles(draw, particles, one_by_one=False)
-        except Exception:
+        except Exception:  # a fault of the program's own comes up again
             draws = over_particles(draw, particles, one_by_one=True)
     return {name: values.detach().numpy() for name, values in draws.items()}
 

@@ -1,18 +1,22 @@
 """Run a program with chosen latent values, and score its sites."""
 
 import contextlib
+import copy
 import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch.distributions import Distribution, Independent, constraints
+
+from bayesbandit.models.arrays import Bools
 
 _MAX_SHAPE = 1e10
 """Past this, differences of lgamma are rounding noise, in which a sampler finds false modes."""
@@ -36,6 +40,14 @@ class Site:
     def masked(self) -> bool:
         layers = unwrap(self.distribution)
         return self.mask is not None or any(isinstance(d, dist.MaskedDistribution) for d in layers)
+
+    def counts(self, rows: int) -> Bools:
+        """For a site with a number a row, where its masks let it count."""
+        masks = [self.mask, *(getattr(d, "_mask", None) for d in unwrap(self.distribution))]
+        counts = np.ones(rows, np.bool_)
+        for mask in masks:
+            counts &= True if mask is None else np.asarray(mask, np.bool_).ravel()
+        return counts
 
     def log_prob(self) -> torch.Tensor:
         """-inf outside the support, and NaN under parameters that make no distribution."""
@@ -165,6 +177,9 @@ def _shape_parameters(distribution: Any) -> Iterator[torch.Tensor]:
 
 
 def _log_prob_within_support(distribution: Any, value: torch.Tensor) -> torch.Tensor:
+    if distribution._validate_args:  # as one that was made outside the program may
+        distribution = copy.copy(distribution)
+        distribution._validate_args = False
     allowed = support(distribution)
     if allowed is None or allowed is constraints.real or isinstance(distribution, dist.Unit):
         return distribution.log_prob(value)

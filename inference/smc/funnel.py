@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from bayesbandit.inference.smc.population import Population
+from bayesbandit.inference.smc.population import Population, moments
 from bayesbandit.inference.smc.target import Chart, Density, Evaluation, Target, evaluation
 from bayesbandit.models.arrays import Bools, Floats, Ints
 
@@ -98,7 +98,7 @@ def fit_funnel(target: Target, population: Population, density: Density) -> Funn
     has_both = 0 < len(target.scalars) < target.dim
     if not has_both or not target.has_gradient or target.dim not in _DIMENSIONS:
         return None
-    centre, sd = _moments(population.position, population.weights)
+    centre, sd = moments(population.position, population.weights)
     if not (found := _find_scales(target, density, centre, sd)):
         return None
     of_prior = _find_scales(target, target.prior, centre, sd)
@@ -118,7 +118,7 @@ def fit_funnel(target: Target, population: Population, density: Density) -> Funn
     basis, inverse = unit_basis * sd[rest], unit_basis.T @ curvatures[1] / sd[rest].T
     anchors = np.repeat(_towards_peak(density, centre, rest, basis), 2, axis=1)
     anchors[rest, 1] += _NUDGE * basis.sum(1)
-    spread = _moments(inverse @ population.position[rest], population.weights)[1]
+    spread = moments(inverse @ population.position[rest], population.weights)[1]
     log_volume, everywhere = np.linalg.slogdet(basis)[1], np.full(spread.shape, True)
     return Funnel(density, scales, rest, anchors, basis, inverse, log_volume, spread, everywhere)
 
@@ -128,15 +128,10 @@ def fit_chart(target: Target, population: Population, density: Density) -> Funne
     if (funnel := fit_funnel(target, population, density)) is None:
         return None
     position, weights = population.position, population.weights
-    white_sd = _moments(funnel.enter(position)[0][funnel.rest], weights)[1]
+    white_sd = moments(funnel.enter(position)[0][funnel.rest], weights)[1]
     log_sd = np.log(funnel.given(position[funnel.scales])[1]) @ weights[:, None]
     gains = np.log(funnel.spread / white_sd) - log_sd
     return replace(funnel, follows=gains > -(_DEPTH**2) / 2) if gains.max() > _DEPTH**2 else None
-
-
-def _moments(position: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    mean = position @ weights[:, None]
-    return mean, np.sqrt(np.square(position - mean) @ weights[:, None])
 
 
 def _find_scales(target: Target, density: Density, centre: Floats, sd: Floats) -> set[int]:

@@ -17,6 +17,8 @@ from bayesbandit.models.arrays import Floats
 
 _MAX_SPLITS = 4
 _EM_STEPS = 4
+_CLOSE, _CLOSE_A_COORDINATE, _USABLE, _LEAST_GAIN = 0.1, 0.02, 0.7, 0.03
+"""In nats: splits end when a fit is close, or is usable and the last split gained too little."""
 _WIDENING = 1.05  # a proposal that is too wide costs less than one that is too narrow
 
 _vectorised = kernel(fastmath={"contract", "reassoc"})
@@ -75,10 +77,10 @@ def fit_mixture(population: Population, splits: int = _MAX_SPLITS) -> Mixture | 
         miss = float(
             len(belonging) * parameter_cost - weights[alive] @ log_density[alive] - entropy
         )
-        stalled = miss > best_miss - 0.03
+        stalled = miss > best_miss - _LEAST_GAIN
         if miss < best_miss:
             best, best_miss = mixture._replace(factors=mixture.factors * _WIDENING), miss
-        if abs(miss) < 0.1 + 0.02 * dim or (stalled and best_miss < 0.7):
+        if abs(miss) < _CLOSE + _CLOSE_A_COORDINATE * dim or (stalled and best_miss < _USABLE):
             break
     return best
 

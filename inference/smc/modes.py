@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesbandit.inference.smc.climbing import climb
 from bayesbandit.inference.smc.mixture import Mixture, fit_mixture
-from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn, subset
+from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn, moments, subset
 from bayesbandit.inference.smc.target import Density, Evaluation, Target
 from bayesbandit.inference.smc.tempering import temper
 from bayesbandit.inference.weights import normalise, resample
@@ -18,6 +18,13 @@ from bayesbandit.models.arrays import Bools, Floats
 
 _CLIMBS, _COSTLY_CLIMBS = 64, 12
 _SHORT_CLIMB, _LONG_CLIMB = 30, 200
+_MOST_PEAKS, _PEAK_DRAWS = 8, 128
+_FULL_COVER = 64
+"""In more dimensions, the particles are covered by a diagonal distribution."""
+_NEGLIGIBLE = 1e-6
+"""The share of the largest mass below which a mode is left out of a restart."""
+_UNSEEN, _UNDERWEIGHT = 0.002, 0.02
+"""The missed mass that is worth a restart, where there are no particles, and where some."""
 
 
 def missed_modes(
@@ -38,7 +45,7 @@ def missed_modes(
     masses = [_missed_mass(peak, cover, population, density, rng) for peak in peaks]
     if not any(masses):
         return None, lead
-    negligible = 1e-6 * min(max(masses), 1e100)
+    negligible = _NEGLIGIBLE * min(max(masses), 1e100)
     pairs = zip([cover, *peaks], [1.0, *masses], strict=True)
     return _join([mixture for mixture, mass in pairs if mass > negligible]), lead
 
@@ -71,11 +78,12 @@ def _cover(population: Population, splits: int = 4) -> Mixture:
     """Where the particles are."""
     position, weights = population.position, population.weights
     dim = len(position)
-    fitted = fit_mixture(population, splits * (dim <= LOW_DIMENSION)) if dim <= 64 else None
+    fitted = (
+        fit_mixture(population, splits * (dim <= LOW_DIMENSION)) if dim <= _FULL_COVER else None
+    )
     if fitted is not None:
         return fitted
-    mean = position @ weights
-    spread = np.sqrt(np.square(position - mean[:, None]) @ weights)
+    mean, spread = (line[:, 0] for line in moments(position, weights))
     spread = np.where(spread > 0, spread, position.std(1) + 1e-8)
     return Mixture(np.ones(1), mean[None], np.diag(spread)[None])
 
@@ -121,12 +129,13 @@ def _peaks(
     behind = np.where(covered(white), np.inf, known.max() - heights)
     worthy = behind < 15 + 2 * dim
     peaks: list[Mixture] = []
-    while worthy.any() and len(peaks) < min(max(128 // dim, 1), 8):
+    while worthy.any() and len(peaks) < min(
+        max(_PEAK_DRAWS // dim, 1), _MOST_PEAKS
+    ):  # each costs dim
         best = np.flatnonzero(worthy)[heights[worthy].argmax()]
         factor = laplace_factor(whitened, white[:, [best]], basis, free)
-        peaks.append(
-            Mixture(np.ones(1), (centre + basis @ white[:, [best]]).T.copy(), factor[None])
-        )
+        mean = (centre + basis @ white[:, [best]]).T.copy()
+        peaks.append(Mixture(np.ones(1), mean, factor[None]))
         worthy &= ~inside(peaks[-1], white, np.sqrt(dim) + 1)
         worthy[best] = False
     return peaks, float(behind[behind > 0].min(initial=np.inf))
@@ -172,14 +181,14 @@ def _missed_mass(
     rng: np.random.Generator,
 ) -> float:
     """The mass where `peak` is denser than `cover`; 0 if the particles account for it."""
-    position = peak.draw(128, rng)
+    position = peak.draw(_PEAK_DRAWS, rng)
     log_proposal = peak.log_density(position)
     log_weights = density(position, False).log_density - log_proposal
     log_weights[log_proposal < cover.log_density(position)] = -np.inf
     mass = np.exp(normalise(log_weights)[1] - population.log_normaliser) / len(log_weights)
     there = peak.log_density(population.position) >= cover.log_density(population.position)
     held = population.weights[there].sum()
-    return float(mass) if mass > 3 * held + (0.002 if held == 0 else 0.02) else 0.0
+    return float(mass) if mass > 3 * held + (_UNDERWEIGHT if held else _UNSEEN) else 0.0
 
 
 def _join(mixtures: list[Mixture]) -> Mixture:

@@ -72,3 +72,9 @@ def default_size(target: Target) -> int:
 def subset(position: Floats, which: np.ndarray) -> Floats:
     """Some particles, contiguous as kernels want them."""
     return position.take(np.flatnonzero(which) if which.dtype == bool else which, axis=1)
+
+
+def moments(position: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean and the sd of each line, [lines, 1]."""
+    mean = position @ weights[:, None]
+    return mean, np.sqrt(np.square(position - mean) @ weights[:, None])

@@ -22,9 +22,15 @@ _UNEVEN = 0.35
 """The effective share of the particles at which a refresh is due."""
 _FADED = 0.7
 """Weights cannot show that a posterior has widened, so this much forgetting is a refresh too."""
+_RESTARTED = 0.25
+"""With less left of the rows' weight, the prior is a better start than the particles."""
 _FORGOTTEN = 2.0**-20
 """A row is dropped when forgetting has left it less weight than this."""
-_MAX_RESTARTS = 3
+_SLACK = 0.2
+"""The nats by which a row may be predicted worse than usual before that counts as surprise."""
+_UNMIXED = 0.75
+"""The correlation that moves may leave before a read warns."""
+_MAX_RESTARTS, _EVIDENCE_RUNS = 3, 4
 _SUBSAMPLE_GROWTH = 4
 
 # Hopeless proposals overflow, and are then rejected.
@@ -66,17 +72,8 @@ class Sampler:
             log_prior = self.target.prior(population.position, False).log_density
             fits = population.weights * (population.log_density - log_prior)
             usual_fit = float(np.nansum(fits) / table.weights.sum())
-        log_weights = population.log_weights
-        return Stream(
-            population,
-            table,
-            log_prior,
-            usual_fit,
-            log_weights,
-            *weigh(log_weights),
-            [],
-            watch=watch,
-        )
+        weighed = population.log_weights, *weigh(population.log_weights)
+        return Stream(population, table, log_prior, usual_fit, *weighed, [], watch=watch)
 
     def absorb(self, stream: Stream, new: Table, weight: float) -> Stream:
         """Reweight by the `new` rows, of total `weight`. A RowError names one that cannot be."""
@@ -88,16 +85,17 @@ class Sampler:
             cumulative, log_mass, size = weigh(log_weights)
         searched, arrived, surprise, lead = stream.watch
         if stream.usual_fit > -math.inf:
-            surprise += weight * (stream.usual_fit - 0.2) - (log_mass - stream.log_mass)
+            surprise += weight * (stream.usual_fit - _SLACK) - (log_mass - stream.log_mass)
         del stream.pending[stream.n_pending :]
         stream.pending.append(
             new if stream.fade == 1 else Table(new.rows, new.weights / stream.fade)
         )
+        # By position, since `_replace` would be a good part of a row's cost.
+        as_refreshed = stream.population, stream.table, stream.log_prior, stream.usual_fit
+        weighed = log_weights, cumulative, log_mass, size
+        watch = Watch(searched, arrived + weight, max(surprise, 0.0), lead)
         return Stream(
-            *stream[:4],
-            *(log_weights, cumulative, log_mass, size),
-            *(stream.pending, stream.n_pending + 1, stream.fade),
-            Watch(searched, arrived + weight, max(surprise, 0.0), lead),
+            *as_refreshed, *weighed, stream.pending, stream.n_pending + 1, stream.fade, watch
         )
 
     @_quiet
@@ -126,7 +124,7 @@ class Sampler:
         if stream.fade < 1 and not (kept := table.weights > _FORGOTTEN).all():
             table, at_end = Table(table.rows[kept], table.weights[kept]), None
         population, known = stream.population, stream.table
-        if stream.fade < 0.25 or not stream.effective_size > 0:
+        if stream.fade < _RESTARTED or not stream.effective_size > 0:
             population, known, at_end = self.prior, self._nothing, None
         for stage in [*_subsamples(known, table, rng), table]:
             start, end = self.target.given(*known), self.target.given(*stage)
@@ -158,8 +156,7 @@ class Sampler:
         if used_up or self.is_stale(stream):
             stream = self.refresh(stream, rng)
         watch = stream.watch
-        is_leap = watch.arrived > 4 * watch.searched + 16
-        return self.search(stream, rng, thorough=is_leap) if watch.due else stream
+        return self.search(stream, rng, thorough=watch.has_leapt) if watch.due else stream
 
     def catch_up(self, settled: Stream, snapshot: Stream, present: Stream) -> Stream:
         """`settled`, which was made from `snapshot`, with all that `present` has seen since."""
@@ -200,7 +197,7 @@ class Sampler:
 
     def log_evidence(self, stream: Stream, rng: np.random.Generator) -> float:
         """The log marginal likelihood: to about 0.02 in few dimensions, and 0.5 in dozens."""
-        populations = islice(self.generations(stream, rng), 4)
+        populations = islice(self.generations(stream, rng), _EVIDENCE_RUNS)
         return float(np.mean([p.log_normaliser for p in populations])) - self.prior.log_normaliser
 
     def _carry(
@@ -232,7 +229,7 @@ class Sampler:
 
 def warn_if_unmixed(populations: list[Population]) -> None:
     memory = float(np.mean([population.memory for population in populations]))
-    if memory > 0.75:
+    if memory > _UNMIXED:
         warnings.warn(
             f"the sampler mixes slowly on this posterior (a correlation of {memory:.2f} is left "
             "after its moves), so these draws may be inaccurate. Separate modes, or parameters "

@@ -12,6 +12,12 @@ from bayesbandit.inference.smc.population import Population
 from bayesbandit.inference.tape.functions import exp
 from bayesbandit.models.arrays import Floats
 
+_FIRST_SEARCH = 16
+_SURPRISE, _SURPRISE_A_ROW = 10.0, 0.03
+"""The nats that chance explains: in all, and for each old row that a new mode must outweigh."""
+_SPACING, _CLOSE_SPACING = 0.05, 0.001
+"""The growth of the rows between searches, which keeps their cost flat; less if a rival is near."""
+
 
 class Table(NamedTuple):
     rows: Floats
@@ -22,9 +28,9 @@ class Table(NamedTuple):
         rows, weights = (np.concatenate(parts) for parts in zip(self, *others, strict=True))
         if len(rows) < 2:
             return Table(rows, weights)
-        order = np.argsort(
-            np.einsum("rc,c->r", rows, np.sqrt(np.arange(2, rows.shape[1] + 2) + 0.1))
-        )
+        # Irrational factors give unequal rows unequal keys, and one sort is quicker than many.
+        factors = np.sqrt(np.arange(2, rows.shape[1] + 2) + 0.1)
+        order = np.argsort(np.einsum("rc,c->r", rows, factors))
         rows = rows[order]
         firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(1)))
         return Table(rows[firsts], np.add.reduceat(weights[order], firsts))
@@ -44,14 +50,20 @@ class Watch(NamedTuple):
 
     @property
     def due(self) -> bool:
-        if self.arrived >= max(2 * self.searched, 16):
+        if self.arrived >= max(2 * self.searched, _FIRST_SEARCH):
             return True
-        if self.surprise <= 10:
+        if self.surprise <= _SURPRISE:
             return False
         # By the time that another mode catches up, its rows are half as surprising as at first.
         if self.surprise > self.lead / 3:
-            return self.arrived >= 0.001 * self.searched
-        return self.arrived >= 0.05 * self.searched and self.surprise > 10 + 0.03 * self.searched
+            return self.arrived >= _CLOSE_SPACING * self.searched
+        is_lasting = self.surprise > _SURPRISE + _SURPRISE_A_ROW * self.searched
+        return is_lasting and self.arrived >= _SPACING * self.searched
+
+    @property
+    def has_leapt(self) -> bool:
+        """Whether so many rows have come that the last search says little."""
+        return self.arrived > 4 * self.searched + _FIRST_SEARCH
 
 
 class Stream(NamedTuple):

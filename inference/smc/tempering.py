@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesbandit.inference.progress import progress_bar
 from bayesbandit.inference.smc.importance import from_funnel, from_mixture
-from bayesbandit.inference.smc.moves import rejuvenate
+from bayesbandit.inference.smc.moves.rounds import rejuvenate
 from bayesbandit.inference.smc.population import Population
 from bayesbandit.inference.smc.stream import Table
 from bayesbandit.inference.smc.target import Density, Evaluation, Given, Target
@@ -36,7 +36,8 @@ def temper(
     the prior: the particles then only show which way the posterior lies.
     """
     progress, strides = 0.0, []
-    budget, window = (round(patience * (4 + 3 * math.sqrt(target.dim)) * n) for n in (10, 0.7))
+    usual_steps = patience * (4 + 3 * math.sqrt(target.dim))
+    budget, window = round(10 * usual_steps), round(0.7 * usual_steps)
     with progress_bar("fitting", 1.0) as report:
         for _ in range(budget):
             # A share of the rest of the way, from the present density to the end.

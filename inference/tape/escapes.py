@@ -25,12 +25,11 @@ class Escapes(TorchFunctionMode):
     def __init__(self, knows: Callable[[Any], bool]) -> None:
         super().__init__()
         self.knows = knows
-        self.gave_index = False
-        """Whether the last thing that happened was to try an index, as for a list."""
+        self.last_call = ""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        self.gave_index = name == "__index__"
+        self.last_call = name
         if name in ("tensor", "as_tensor", "new_tensor") and args:
             data, dtype = args[name == "new_tensor"], kwargs.get("dtype")
             if isinstance(data, list | tuple) and any(map(self.knows, tree_leaves(data))):
@@ -83,11 +82,9 @@ def _stacked(data: Any) -> torch.Tensor:
     return torch.as_tensor(data).clone()
 
 
-def keeping_tensors(function: Any) -> Any:
+def keeping_tensors(function: types.FunctionType) -> types.FunctionType:
     """A copy of a plain function, in which `float`, `math.exp`, `np.log` and the like give a
-    tensor for a tensor. Other callables, and the functions that it calls, stay as they are."""
-    if not isinstance(function, types.FunctionType):
-        return function
+    tensor for a tensor. The functions that it calls stay as they are."""
     names = {"float": float, **function.__globals__}
     changed = {name: _STAND_INS[id(x)] for name, x in names.items() if id(x) in _STAND_INS}
     copy = types.FunctionType(

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.native.kernels import inlined, inner
 from bayesbandit.inference.tape.instructions import Op
-from bayesbandit.inference.tape.pure import apply, bare
+from bayesbandit.inference.tape.pure import apply
 from bayesbandit.models.arrays import Floats
 
 LANES = 64
@@ -79,7 +80,7 @@ def run(
     return outputs
 
 
-@kernel(fastmath={"contract"}, _nrt=False)
+@inner
 def _execute(code: NDArray[np.int32], n_rows: int, memory: _Memory, first: int, lanes: int) -> None:
     registers = memory.registers
     for row in range(n_rows):
@@ -98,12 +99,12 @@ def _execute(code: NDArray[np.int32], n_rows: int, memory: _Memory, first: int, 
                 apply(op, registers[out], registers[a], registers[b], registers[c])
 
 
-@bare
+@inlined
 def _scalar(index: int, memory: _Memory, row: int) -> float:
     return memory.scalars[row, index] if index >= 0 else memory.constants[~index]
 
 
-@bare
+@inlined
 def _arithmetic(op: int, out: int, a: int, b: int, c: int, memory: _Memory, row: int) -> None:
     registers = memory.registers
     result, x = registers[out], registers[a]
@@ -135,7 +136,7 @@ def _arithmetic(op: int, out: int, a: int, b: int, c: int, memory: _Memory, row:
         result[:] = _scalar(b, memory, row)
 
 
-@bare
+@inlined
 def _index(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: int) -> None:
     """An index out of range gives NaN, which the caller reports."""
     registers = memory.registers
@@ -157,7 +158,7 @@ def _index(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: i
             result[i] += x[i]
 
 
-@bare
+@inlined
 def _blockwise(op: int, out: int, a: int, b: int, size: int, memory: _Memory, row: int) -> None:
     registers, place = memory.registers, row % BLOCK
     scalars = memory.scalars[row - place : row - place + BLOCK, b : b + size]
@@ -176,7 +177,7 @@ def _blockwise(op: int, out: int, a: int, b: int, size: int, memory: _Memory, ro
             result[i] = x[i]
 
 
-@kernel(fastmath={"contract"}, _nrt=False)
+@inner
 def _add_product(results: Floats, matrix: Floats, sources: Floats) -> None:
     """results += matrix @ sources, four terms for each store."""
     n_results, n_sources = matrix.shape
@@ -194,7 +195,7 @@ def _add_product(results: Floats, matrix: Floats, sources: Floats) -> None:
                 result[i] += x[i] * s0
 
 
-@bare
+@inlined
 def _transfer(op: int, x: Floats, index: int, memory: _Memory, first: int, lanes: int) -> None:
     if op == Op.POSITION:
         source = memory.position[index, first:]

@@ -8,13 +8,10 @@ import numpy as np
 from numba import types
 from numba.extending import get_cython_function_address
 
-from bayesbandit.inference.kernel import kernel
+from bayesbandit.inference.native.kernels import inlined, inner
 from bayesbandit.inference.tape import functions
 from bayesbandit.inference.tape.instructions import Op
 from bayesbandit.models.arrays import Floats
-
-# Without reference counting, taking a register out of the array costs nothing.
-bare = kernel(fastmath={"contract"}, _nrt=False, forceinline=True)
 
 
 def _scipy_function(name: str, arity: int) -> Any:
@@ -30,7 +27,7 @@ _ndtri = _scipy_function("ndtri", 1)
 _gamma_below, _gamma_above = _scipy_function("gammainc", 2), _scipy_function("gammaincc", 2)
 
 
-@bare
+@inlined
 def apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
     """One of the pure functions."""
     if op <= Op.EQUAL:
@@ -41,7 +38,7 @@ def apply(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
         _special(op, result, x, y)
 
 
-@bare
+@inlined
 def _combine(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
     if op == Op.DIVIDE:
         for i in range(len(result)):
@@ -65,7 +62,7 @@ def _combine(op: int, result: Floats, x: Floats, y: Floats, z: Floats) -> None:
             result[i] = x[i] == y[i]
 
 
-@bare
+@inlined
 def _elementary(op: int, result: Floats, x: Floats) -> None:  # noqa: C901
     if op == Op.EXP:
         for i in range(len(result)):
@@ -93,7 +90,7 @@ def _elementary(op: int, result: Floats, x: Floats) -> None:  # noqa: C901
             result[i] = np.floor(x[i])
 
 
-@kernel(fastmath={"contract"}, _nrt=False)
+@inner
 def _special(op: int, result: Floats, x: Floats, y: Floats) -> None:
     if op == Op.LGAMMA:
         for i in range(len(result)):
@@ -109,7 +106,7 @@ def _special(op: int, result: Floats, x: Floats, y: Floats) -> None:
             result[i] = _from_math(op, x[i]) if op <= Op.ERFC else _from_scipy(op, x[i], y[i])
 
 
-@bare
+@inlined
 def _from_math(op: int, x: float) -> float:
     if op == Op.EXPM1:
         return math.expm1(x)
@@ -124,7 +121,7 @@ def _from_math(op: int, x: float) -> float:
     return math.erf(x) if op == Op.ERF else math.erfc(x)
 
 
-@bare
+@inlined
 def _from_scipy(op: int, x: float, y: float) -> float:
     if op == Op.LOG_NDTR:
         return functions.log_ndtr(x)

@@ -14,14 +14,18 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from bayesbandit.inference.tape.elementwise import ELEMENTWISE, Symbols, truncate, truth, where
 from bayesbandit.inference.tape.escapes import Escapes, Untraceable
 from bayesbandit.inference.tape.graph import Graph, Node, Scalar, level
-from bayesbandit.inference.tape.indexing import INDEXING
-from bayesbandit.inference.tape.matrices import MATRICES
-from bayesbandit.inference.tape.reductions import REDUCTIONS
-
-__all__ = ["Untraceable", "record"]
+from bayesbandit.inference.tape.operators.elementwise import (
+    ELEMENTWISE,
+    Symbols,
+    truncate,
+    truth,
+    where,
+)
+from bayesbandit.inference.tape.operators.indexing import INDEXING
+from bayesbandit.inference.tape.operators.matrices import MATRICES
+from bayesbandit.inference.tape.operators.reductions import REDUCTIONS
 
 _MAX_RUNS, _MAX_NODES = 64, 500_000
 _OPERATORS = ELEMENTWISE | REDUCTIONS | MATRICES
@@ -48,7 +52,7 @@ def record(function: Function, inputs: Inputs) -> dict[str, Symbols]:
     runs = 0
 
     def follow(forced: list[bool]) -> tuple[dict[str, Symbols], Scalar]:
-        """The results, and whether a list's index is past its end, so that there are none."""
+        """The results, and whether the function raises instead, which makes them NaN."""
         nonlocal runs
         if (runs := runs + 1) > _MAX_RUNS:
             raise Untraceable("it branches too often")
@@ -82,10 +86,13 @@ def _run_once(
     try:
         with recorder, (escapes := Escapes(recorder.knows)):
             outputs = function(*tensors)
-    except IndexError:
-        if not escapes.gave_index:
+    except (IndexError, AssertionError, ValueError) as error:
+        # Only the function's own refusal, straight after a branch, and not a fault of the graph's.
+        is_index = isinstance(error, IndexError)
+        if not recorder.branches or escapes.last_call != ("__index__" if is_index else "__bool__"):
             raise
-        recorder.branches.popitem()  # larger indices need not be tried
+        if is_index:
+            recorder.branches.popitem()  # larger indices need not be tried
         outputs = {}
     return {name: recorder.symbols(tensor) for name, tensor in outputs.items()}, recorder.branches
 

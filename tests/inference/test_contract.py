@@ -108,6 +108,19 @@ def test_python_numbers_in_a_plain_function_stay_on_the_tape():
     assert_close({"loc": np.log(draws(posterior)["value"])}, {"loc": (1.5, 0.5)})
 
 
+def test_a_programs_own_check_of_its_rows_stays_on_the_tape_and_still_raises():
+    def checked(loc, reward):
+        if (reward > 100).any():
+            raise ValueError("an implausible reward")
+        return dist.Normal(loc, 1.0)
+
+    posterior = fit(observing(in_plate(checked)), "streamed", reward=[1.0, 2.0, 3.0])
+    assert posterior.program.untraced_because is None
+    with pytest.raises(ValueError, match="implausible"):
+        posterior.update_one(0, {"reward": 101.0})
+    assert_close(draws(posterior), {"loc": (1.5, 0.5)})
+
+
 def test_an_angle_stays_within_one_turn():
     def model(reward):
         angle = pyro.sample("angle", dist.VonMises(0.0, 0.5))

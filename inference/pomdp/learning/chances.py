@@ -12,9 +12,10 @@ from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.programs.batched import over_particles
 from bayesbandit.inference.programs.contract import same
 from bayesbandit.inference.tape.derivatives import gradient
+from bayesbandit.inference.tape.escapes import Untraceable
 from bayesbandit.inference.tape.graph import Graph, scale
 from bayesbandit.inference.tape.machine import Tape
-from bayesbandit.inference.tape.recorder import Untraceable, record
+from bayesbandit.inference.tape.recorder import record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
 

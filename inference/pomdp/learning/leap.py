@@ -13,9 +13,9 @@ from scipy import optimize, special
 
 from bayesbandit.inference.pomdp.learning.warp import Warp, log_normal
 from bayesbandit.inference.progress import progress_bar
-from bayesbandit.inference.smc.gaussian import fit_gaussian
 from bayesbandit.inference.smc.mixture import Mixture
-from bayesbandit.inference.smc.moves import rejuvenate
+from bayesbandit.inference.smc.moves.gaussian import fit_gaussian
+from bayesbandit.inference.smc.moves.rounds import rejuvenate
 from bayesbandit.inference.smc.population import Population, drawn
 from bayesbandit.inference.smc.sampler import AccuracyWarning
 from bayesbandit.inference.smc.target import Density

@@ -14,7 +14,7 @@ from bayesbandit.inference.pomdp.programs.program import Program
 from bayesbandit.inference.pomdp.programs.replay import replay
 from bayesbandit.inference.pomdp.programs.traced import Traced
 from bayesbandit.inference.pomdp.simulation import Batch, Drawn, Simulator, SiteKey, Step
-from bayesbandit.inference.tape.recorder import Untraceable
+from bayesbandit.inference.tape.escapes import Untraceable
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.pomdp import POMDP
 

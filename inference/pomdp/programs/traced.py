@@ -22,9 +22,10 @@ from bayesbandit.inference.pomdp.programs.layout import fields_of
 from bayesbandit.inference.pomdp.programs.likelihood import equal_rows
 from bayesbandit.inference.pomdp.programs.program import Program
 from bayesbandit.inference.pomdp.simulation import Drawn, SiteKey
+from bayesbandit.inference.tape.escapes import Untraceable
 from bayesbandit.inference.tape.graph import Graph, Node
 from bayesbandit.inference.tape.instructions import Op
-from bayesbandit.inference.tape.recorder import Untraceable, record
+from bayesbandit.inference.tape.recorder import record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.inference.tape.elementwise import (
+from bayesbandit.inference.tape.operators.elementwise import (
     Operators,
     Symbols,
     absolute,
@@ -14,7 +14,7 @@ from bayesbandit.inference.tape.elementwise import (
     sqrt,
     where,
 )
-from bayesbandit.inference.tape.reductions import total
+from bayesbandit.inference.tape.operators.reductions import total
 
 
 def _matmul(a: Symbols, b: Symbols) -> Any:

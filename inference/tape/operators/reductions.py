@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.tape import graph
-from bayesbandit.inference.tape.elementwise import (
+from bayesbandit.inference.tape.operators.elementwise import (
     Operators,
     Symbols,
     absolute,

@@ -10,9 +10,9 @@ those of a funnel.
 
 import numpy as np
 
-from bayesbandit.inference.smc.chains import Chains
 from bayesbandit.inference.smc.funnel import fit_chart
-from bayesbandit.inference.smc.hamiltonian import Pace
+from bayesbandit.inference.smc.moves.chains import Chains
+from bayesbandit.inference.smc.moves.hamiltonian import Pace
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn
 from bayesbandit.inference.smc.target import Chart, Density, Target
 from bayesbandit.inference.weights import resample

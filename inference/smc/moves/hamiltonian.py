@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesbandit.inference.kernel import kernel
-from bayesbandit.inference.smc.gaussian import Gaussian
+from bayesbandit.inference.smc.moves.gaussian import Gaussian
 from bayesbandit.models.arrays import Floats
 
 _ACCEPTANCE = (0.03, 0.3), (0.5, 0.8)

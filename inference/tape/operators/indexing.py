@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesbandit.inference.tape import graph
-from bayesbandit.inference.tape.elementwise import Operators, Symbols, equal, less, where
 from bayesbandit.inference.tape.graph import Node
+from bayesbandit.inference.tape.operators.elementwise import Operators, Symbols, equal, less, where
 
 
 def _wrapped(index: Any, size: int) -> Any:

@@ -14,6 +14,8 @@ import numpy as np
 from bayesbandit.models.arrays import Floats
 
 _MAX_DIRECTIONS = 16
+_WIDEST = 4.0
+"""The most that a fitted variance may exceed the particles' own, where the gradient is flat."""
 
 
 class Gaussian(NamedTuple):
@@ -52,7 +54,7 @@ def fit_gaussian(position: Floats, gradient: Floats) -> Gaussian:
     x_sd = np.maximum(np.sqrt(np.einsum("dn,dn->d", x, x) / count), 1e-100)[:, None]
     g_sd = np.sqrt(np.einsum("dn,dn->d", g, g) / count)[:, None]
     # Behind a hard boundary the gradient may be flat: then the particles' spread is the limit.
-    scale = np.sqrt(x_sd / np.maximum(g_sd, 0.25 / x_sd))
+    scale = np.sqrt(x_sd / np.maximum(g_sd, 1 / (_WIDEST * x_sd)))
     x /= scale * np.sqrt(count)
     g *= scale / np.sqrt(count)
 
@@ -63,7 +65,7 @@ def fit_gaussian(position: Floats, gradient: Floats) -> Gaussian:
     spread = x @ x.T
     variances, directions = _geometric_mean(spread, g @ g.T)
     along = np.einsum("dk,dk->k", directions, spread @ directions)
-    variances = np.clip(variances, 1e-14, 4 * along + 1e-14)
+    variances = np.clip(variances, 1e-14, _WIDEST * along + 1e-14)
     reach = np.sqrt(max((along / variances).max(initial=1.0), 1.0))
 
     dense = None
@@ -81,7 +83,7 @@ def _geometric_mean(spread: Floats, stiffness: Floats) -> tuple[Floats, Floats]:
     ridge = 1e-13 * np.eye(len(spread)) * np.trace(spread) + 1e-200 * np.eye(len(spread))
     root = np.linalg.cholesky(spread + ridge)
     values, vectors = np.linalg.eigh(root.T @ stiffness @ root)
-    half = root @ vectors * np.maximum(values, 1 / 16) ** -0.25
+    half = root @ vectors * np.maximum(values, _WIDEST**-2) ** -0.25
     return np.linalg.eigh(half @ half.T)
 
 

@@ -9,9 +9,9 @@ import functools
 
 import numpy as np
 
-from bayesbandit.inference.smc.gaussian import Gaussian, fit_gaussian
-from bayesbandit.inference.smc.hamiltonian import Pace, glide
 from bayesbandit.inference.smc.mixture import fit_mixture
+from bayesbandit.inference.smc.moves.gaussian import Gaussian, fit_gaussian
+from bayesbandit.inference.smc.moves.hamiltonian import Pace, glide
 from bayesbandit.inference.smc.population import LOW_DIMENSION, Population, drawn, subset
 from bayesbandit.inference.smc.target import Chart, Density, Evaluation, Target
 from bayesbandit.inference.weights import normalise

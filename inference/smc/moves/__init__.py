@@ -1,0 +1,1 @@
+"""Metropolis moves, which spread resampled particles without changing their distribution."""

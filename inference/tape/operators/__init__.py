@@ -1,0 +1,1 @@
+"""Torch's operators on arrays of graph nodes. Others go through torch's own decompositions."""
