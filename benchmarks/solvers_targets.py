@@ -26,6 +26,7 @@ from bayesbandit.models.arrays import Floats
 PUBLISHED = {"hallway": (1.000, 1.149), "hallway2": (0.361, 0.848), "tiger-grid": (2.287, 2.461)}
 SEEDS = range(5)
 LARGE = ("RockSample_7_8.pomdpx", "RockSample_11_11.pomdpx", "TagAvoid.pomdp", "hallway2.pomdp")
+POINT_BASED = ("hallway.pomdp", "mit.pomdp", "auvNavigation.pomdpx", *LARGE)
 
 
 def header(*columns: str) -> None:
@@ -68,7 +69,7 @@ def point_based(folder: Path) -> None:
     with (folder / "INDEX.tsv").open() as file:
         appl = {line["file"]: line["appl_lower"] for line in csv.DictReader(file, delimiter="\t")}
     header("File", "APPL's lower bound after 20 s", "PBVI, s", "Perseus, s")
-    for name in "hallway.pomdp", "hallway2.pomdp", "TagAvoid.pomdp":
+    for name in POINT_BASED:
         model, times = bb.read_pomdp(folder / name), []
         for method in "pbvi", "perseus":
             seconds, lower, _ = bb.solve(model, method, time_limit=4).history.T

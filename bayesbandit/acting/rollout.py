@@ -1,8 +1,8 @@
 """Many episodes of a policy at once.
 
 The agent filters with the tables that it was solved for, whatever world it acts in. Its beliefs
-are the rows of one sparse matrix, and episodes with the same history share a row, so a step costs
-one belief update for each distinct history.
+are the rows of one sparse matrix, and episodes with the same belief share a row, so a step costs
+one update for each distinct belief and observation.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.models.arrays import Bools, Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
+
+_IGNORED_BITS = 12  # of a probability's 52: beliefs that differ only in these are the same
 
 
 class Turn(NamedTuple):
@@ -41,6 +43,8 @@ class Rollout:
         self._sensors = sparse.vstack(self.table.emissions, "csr")
         self.numbers_per_episode = self.table.n_states
         self._seen = self.table.seen
+        rng = np.random.default_rng(0)
+        self._salts = rng.integers(2**64, size=self.table.n_states, dtype=np.uint64)
         self._labels = _labels_for(self.table, self.world)
 
     def turns(
@@ -50,15 +54,15 @@ class Rollout:
         states = self.simulator.initial(count, rng)
         episodes = np.flatnonzero(~self.simulator.is_terminal(states))
         states = states[episodes]
-        beliefs, history = self._first_beliefs(states)
+        beliefs, held = self._first_beliefs(states)
         for step in range(steps):
             if not len(episodes):
                 return
             vectors = self.solution.vectors(step)
             choices = vectors.actions[vectors.best_rows(beliefs)[0]]
             heard, going = np.zeros(len(episodes), np.int64), np.empty(len(episodes), np.bool_)
-            for choice in np.flatnonzero(np.bincount(choices[history])):
-                which = np.flatnonzero(choices[history] == choice)
+            for choice in np.flatnonzero(np.bincount(choices[held])):
+                which = np.flatnonzero(choices[held] == choice)
                 action = self._world_actions[choice]
                 result = self.simulator.step(states[which], action, rng)
                 yield Turn(
@@ -69,9 +73,7 @@ class Rollout:
                 heard[which[goes]] = self._as_heard(result.observations[goes], action)
             episodes, states = episodes[going], states[going]
             if len(episodes) and step + 1 < steps:
-                beliefs, history = self._update(
-                    beliefs, choices, history[going], heard[going], states
-                )
+                beliefs, held = self._update(beliefs, choices, held[going], heard[going], states)
 
     def _first_beliefs(self, states: Any) -> tuple[sparse.csr_array, Ints]:
         beliefs = self.table.starts[1]
@@ -94,13 +96,13 @@ class Rollout:
         return np.array(list(map(simulator(self.table).observation_index, names)))[which.ravel()]
 
     def _update(
-        self, beliefs: sparse.csr_array, choices: Ints, history: Ints, heard: Ints, states: Any
+        self, beliefs: sparse.csr_array, choices: Ints, held: Ints, heard: Ints, states: Any
     ) -> tuple[sparse.csr_array, Ints]:
-        """The beliefs after each distinct continuation, and the one that each episode has."""
+        """The distinct new beliefs, and the row of them that each episode has, as `held` was."""
         table, seen = self.table, self._seen_of(states)
-        keys = (history * table.n_observations + heard) * (seen.max() + 1) + seen
+        keys = (held * table.n_observations + heard) * (seen.max() + 1) + seen
         _, first, continuation = np.unique(keys, return_index=True, return_inverse=True)
-        parents = history[first]
+        parents = held[first]
         *rows, evidence = _updated(
             (self._moves.indptr, self._moves.indices, self._moves.data),
             (self._sensors.indptr, self._sensors.indices, self._sensors.data),
@@ -109,12 +111,22 @@ class Rollout:
             np.column_stack([parents, choices[parents], heard[first], seen[first]]),
         )
         if len(wrong := first[evidence == 0]):
-            name, action = table.observations[heard[wrong[0]]], choices[history[wrong[0]]]
+            name, action = table.observations[heard[wrong[0]]], choices[held[wrong[0]]]
             raise ImpossibleObservation(
                 f"the world went on with observation {name!r} after action "
                 f"{table.actions[action]!r}, which the policy's own model rules out"
             )
-        return sparse.csr_array(tuple(rows), (len(first), table.n_states)), continuation
+        beliefs, same = self._distinct(sparse.csr_array(tuple(rows), (len(first), table.n_states)))
+        return beliefs, same[continuation]
+
+    def _distinct(self, beliefs: sparse.csr_array) -> tuple[sparse.csr_array, Ints]:
+        """The distinct rows, by a 64-bit hash, and which of them each row is."""
+        rounded = (beliefs.data.view(np.uint64) + 2 ** (_IGNORED_BITS - 1)) >> _IGNORED_BITS
+        codes = np.add.reduceat(rounded * self._salts[beliefs.indices], beliefs.indptr[:-1])
+        _, kept, same = np.unique(codes, return_index=True, return_inverse=True)
+        if len(kept) > 0.9 * len(codes):  # too few repeats to pay for the copy
+            return beliefs, np.arange(len(codes))
+        return beliefs[kept], same
 
 
 @kernel

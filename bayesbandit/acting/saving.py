@@ -1,7 +1,7 @@
 """Solutions on disk, with the tables that they were solved for."""
 
 import dataclasses
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +23,11 @@ _STAGE = [f.name for f in dataclasses.fields(AlphaVectors) if f.name not in ("n_
 
 def save_solution(solution: Solution, path: PathLike) -> None:
     """Write one file, without pickle. It replaces `path` only once it is complete."""
+    with replacing(path) as file:
+        write_solution(solution, file)
+
+
+def write_solution(solution: Solution, file: IO[bytes]) -> None:
     header, arrays = _packed_model(solution.model)
     header |= {fact: np.asarray(getattr(solution, fact)).item() for fact in _FACTS}
     arrays |= {"history": solution.history, "floors": np.array([s.floor for s in solution.stages])}
@@ -30,8 +35,7 @@ def save_solution(solution: Solution, path: PathLike) -> None:
         parts = [getattr(stage, field) for stage in solution.stages]
         arrays[f"stages.{field}"] = np.concatenate(parts)
         arrays[f"stages.{field}.ends"] = np.cumsum(list(map(len, parts)))
-    with replacing(path) as file:
-        write_archive(file, KIND, VERSION, header, arrays)
+    write_archive(file, KIND, VERSION, header, arrays)
 
 
 def load_solution(path: PathLike, model: Any = None) -> Solution:

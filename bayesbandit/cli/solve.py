@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import bayesbandit as bb
+from bayesbandit.cli.settings import check_writable
 
 if TYPE_CHECKING:
     from bayesbandit.solvers import Solution
@@ -34,8 +35,7 @@ def solve(
 ) -> None:
     """Solve a POMDP file. Ctrl-C stops early, with the best policy so far."""
     model = bb.read_pomdp(file)
-    for path in output or ():
-        _check_output(path, file)
+    check_writable(*(output or ()), read=file)
     options: dict[str, Any] = {} if memory_limit is None else {"memory_limit": memory_limit}
     solution = bb.solve(
         model,
@@ -50,16 +50,6 @@ def solve(
     print(json.dumps(_facts(solution)) if as_json else _report(file, solution))
     for path in output or ():
         _write(solution, path)
-
-
-def _check_output(path: Path, model_file: Path) -> None:
-    """Before solving, so that a slip in a name does not cost the whole run."""
-    if path.is_dir():
-        raise ValueError(f"cannot write {path}: it is a folder")
-    if not path.resolve().parent.is_dir():
-        raise ValueError(f"cannot write {path}: its folder does not exist")
-    if path.exists() and path.samefile(model_file):
-        raise ValueError(f"cannot write {path}: it is the model's own file")
 
 
 def _write(solution: "Solution", path: Path) -> None:

@@ -47,7 +47,7 @@ def test_a_horizon_is_solved_exactly(command):
         ("tiger.pomdp --horizon 0", "horizon"),
         ("tiger.pomdp --horizon 1000000000", "limit"),
         ("tiger.pomdp -o nowhere/t.policy", "folder does not exist"),
-        ("tiger.pomdp -o ./tiger.pomdp", "own file"),
+        ("tiger.pomdp -o ./tiger.pomdp", "it is the input"),
     ],
 )
 def test_bad_input_ends_with_its_cause(command, tmp_path, line, cause):

@@ -108,14 +108,3 @@ def wandering_beliefs(model, count, seed=0):
         signal = rng.choice(len(chances), p=chances / chances.sum())
         beliefs.append(after[signal] / chances[signal])
     return np.array(beliefs)
-
-
-def tiger(discount=0.95):
-    reset, vague = np.full((2, 2), 0.5), np.full((2, 2), 0.5)
-    return TabularPOMDP(
-        [np.eye(2), reset, reset],
-        [[[0.85, 0.15], [0.15, 0.85]], vague, vague],
-        [[-1, -1], [-100, 10], [10, -100]],
-        discount=discount,
-        actions=["listen", "left", "right"],
-    )

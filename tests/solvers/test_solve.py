@@ -13,6 +13,7 @@ from scipy import sparse
 import bayesbandit as bb
 from bayesbandit.solvers import AlphaVectors
 from bayesbandit.solvers.storage import pools
+from tests.formats.samples import tiger
 from tests.solvers import samples
 
 METHODS = ["sarsop", "pbvi", "perseus"]
@@ -26,11 +27,11 @@ def endless():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_tiger(method):
-    solution = bb.solve(samples.tiger(), method)
+    solution = bb.solve(tiger(), method)
     assert (solution.method, solution.stopped) == (method, "precision")
     assert solution.lower - 1e-6 <= TIGER <= solution.upper + 1e-6 <= solution.lower + 1.001e-3
     actions = [solution.action(b) for b in ([0.5, 0.5], [0.99, 0.01], [0.01, 0.99])]
-    assert actions == ["listen", "right", "left"]
+    assert actions == ["listen", "open-right", "open-left"]
 
 
 def test_programs_and_their_beliefs():
@@ -43,7 +44,7 @@ def test_programs_and_their_beliefs():
 @pytest.mark.parametrize("method", ["pbvi", "perseus"])
 @pytest.mark.parametrize("particles", [None, 4000])
 def test_solving_from_a_filters_beliefs(method, particles):
-    model = samples.tiger()
+    model = tiger()
     start = bb.initial_belief(model, particles=particles, seed=0)
     once = [start.update("listen", heard) for heard in (0, 1)]
     twice = [belief.update("listen", heard) for heard, belief in enumerate(once)]
@@ -54,7 +55,7 @@ def test_solving_from_a_filters_beliefs(method, particles):
 
 @pytest.mark.parametrize("method", ["pbvi", "perseus"])
 def test_given_beliefs_are_the_only_ones_backed_up(method):
-    solution = bb.solve(samples.tiger(), method, beliefs=[[0.6, 0.4]])
+    solution = bb.solve(tiger(), method, beliefs=[[0.6, 0.4]])
     assert solution.stopped == "converged"
     assert solution.lower == pytest.approx(-20)
 
@@ -146,9 +147,9 @@ def test_ctrl_c_returns_the_best_so_far(endless, threads):
 
 
 def test_progress_bar(capsys):
-    bb.solve(samples.tiger())
+    bb.solve(tiger())
     assert "gap" not in capsys.readouterr().err
-    bb.solve(samples.tiger(), progress=True)
+    bb.solve(tiger(), progress=True)
     shown = capsys.readouterr()
     assert "sarsop: 19.37" in shown.err
     assert not shown.out
@@ -185,12 +186,19 @@ def test_tables_need_no_torch():
 )
 def test_bad_options(options, cause):
     with pytest.raises(ValueError, match=cause):
-        bb.solve(samples.tiger(), **options)
+        bb.solve(tiger(), **options)
+
+
+def test_a_belief_of_another_model_is_refused():
+    solution = bb.solve(tiger())
+    assert solution.action(bb.initial_belief(tiger(accuracy=0.7))) == "listen"
+    with pytest.raises(ValueError, match="has the state 'sound'"):
+        solution.action(bb.initial_belief(tiger(states=["sound", "worn"])))
 
 
 def test_bad_models():
     with pytest.raises(ValueError, match="give a horizon"):
-        bb.solve(samples.tiger(discount=1))
+        bb.solve(tiger(discount=1))
     with pytest.raises(ValueError, match="read_pomdp"):
         bb.solve("tiger.pomdp")
 

@@ -14,7 +14,7 @@ from bayesbandit.solvers.initial_bounds import blind_bound, fast_informed_bound,
 from bayesbandit.solvers.lower import extraction
 from bayesbandit.solvers.point_based.sarsop import sarsop
 from bayesbandit.solvers.search import Search
-from tests.formats.samples import dense, random_model
+from tests.formats.samples import dense, random_model, tiger
 from tests.solvers import samples
 
 METHODS = ["sarsop", "pbvi", "perseus"]
@@ -123,7 +123,7 @@ def test_tiger_matches_its_closed_form(discount):
     opening = 10 * right - 100 * (agree - right)
     g = discount
     value = (-1 - g + g**2 * opening) / (1 - g**2 * (1 - agree) - g**3 * agree)
-    solution = bb.solve(samples.tiger(discount))
+    solution = bb.solve(tiger(discount=discount))
     assert solution.stopped == "precision"
     assert solution.lower <= value * (1 + 1e-9)
     assert solution.upper >= value * (1 - 1e-9)
@@ -163,7 +163,7 @@ def test_constant_rewards(method, reward):
 
 
 def test_a_huge_penalty_on_a_needless_action_changes_nothing():
-    plain = samples.tiger()
+    plain = tiger()
     moves, sensors = [*plain.transitions, np.eye(2)], [*plain.emissions, plain.emissions[0]]
     rewards = np.vstack([plain.rewards, [-1e12, -1e12]])
     solution = bb.solve(bb.TabularPOMDP(moves, sensors, rewards, discount=0.95))

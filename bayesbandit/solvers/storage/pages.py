@@ -91,15 +91,13 @@ def _row_sum(
     def row_sum(page: Singles, rows: Indices, weights: Singles, out: Singles) -> None:
         # Two sums, so that one addition need not wait for the last.
         even = odd = spread(np.float32(0))
-        count = np.uint64(len(rows))
-        for pair in range(count >> np.uint64(1)):
-            i = pair + pair
-            j = i + np.uint64(1)
+        for pair in range(len(rows) // 2):
+            i, j = np.uint64(2 * pair), np.uint64(2 * pair + 1)
             even = even + term(load(page, rows[i]), spread(weights[i]))
             odd = odd + term(load(page, rows[j]), spread(weights[j]))
         if len(rows) & 1:
-            i = count - np.uint64(1)
-            even = even + term(load(page, rows[i]), spread(weights[i]))
+            last = len(rows) - 1
+            even = even + term(load(page, rows[last]), spread(weights[last]))
         store(out, 0, even + odd)
 
     return row_sum
@@ -111,6 +109,6 @@ sum_rows = _row_sum(inner(lambda line, _: line))
 
 
 @inner
-def exceeds(scores: Singles, threshold: float) -> bool:
+def exceeds(scores: Singles, threshold: float | np.float32) -> bool:
     """Whether any of a page's scores does."""
     return any_above(load(scores, 0), spread(np.float32(threshold)))
