@@ -57,6 +57,8 @@ def test_an_index_has_a_chance_only_at_whole_numbers(seen, chance):
     "reward",
     [
         lambda s: torch.arange(30.0)[s] > 3,
+        lambda s: [1.0][0 if s < 30 else 1],
+        lambda s: [*range(30)][s],
         lambda s: coin("paid", s / 30),
         lambda s: pyro.sample("paid", dist.Normal(0.0, 30.0 - s)),
         lambda s: pyro.sample("paid", dist.Poisson(30.0 - s)),
