@@ -127,7 +127,10 @@ def should_stop(
         raise ValueError("the model is contextual: give the features for which an arm is to win")
     active = [name in in_play for name in bandit.arms]
     count = int(np.clip(_NUMBERS // len(active), _FEWEST_DRAWS, _DRAWS))
-    values = read_values(bandit.posterior, count, context, np.random.default_rng(0)).T
+    rng = bandit.state.view(
+        features
+    ).rng  # the summary's, so that particles are drawn once for both
+    values = read_values(bandit.posterior, count, context, rng).T
     # Retired arms had their chance of a wrong answer too.
     error = error_rate / len(active)
     leads = _Leads(values if all(active) else values[active], bandit.tries[active], error)

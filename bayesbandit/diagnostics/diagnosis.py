@@ -12,8 +12,8 @@ from bayesbandit.inference.diagnostics.checks import Check, Diagnosis, skipped
 from bayesbandit.inference.diagnostics.conflict import check_prior
 from bayesbandit.inference.diagnostics.health import sampler_health
 from bayesbandit.inference.diagnostics.predictive import Replicates, predictive_check
-from bayesbandit.inference.diagnostics.program_sites import coordinates_by_site
-from bayesbandit.inference.diagnostics.quantities import Labels, by_element, in_chains
+from bayesbandit.inference.diagnostics.program_sites import coordinate_names
+from bayesbandit.inference.diagnostics.quantities import Labels, in_chains
 
 if TYPE_CHECKING:
     from bayesbandit.bandit.bandit import Bandit
@@ -86,7 +86,7 @@ def _audit(fit: Fit) -> Check:
         theirs = [nuts.nuts_positions(program, fit.tables[g], x, seed + g) for g, x in pairs]
     except RuntimeError as error:
         return skipped("audit", f"NUTS cannot run this program: {error}")
-    names = by_element(coordinates_by_site(program.contract, own[0]), 1, _plated(fit))[0]
+    names = coordinate_names(program.contract, _plated(fit))
     return nuts.agreement(
         [name + fit.suffixes[group] for group in groups for name in names],
         np.vstack([position[~program.discrete, :count] for position in own]).T,

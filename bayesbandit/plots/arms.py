@@ -134,8 +134,8 @@ def _context(bandit: Bandit, features: Any) -> Floats | None:
 
 
 def _standing(bandit: Bandit, context: Floats | None) -> _Standing:
-    """The same for every plot, so that their colours agree."""
-    posterior, rng = bandit.posterior, np.random.default_rng(0)
+    """From the summary's own draws, so that it and the colours of all plots agree."""
+    posterior, rng = bandit.posterior, bandit.state.view(None, optional=True).rng
     values = read_values(posterior, _fewer(_RIDGE_DRAWS, posterior.n_arms), context, rng)
     p_best = _p_best(posterior, context, active := bandit.state.arms.active, lambda: values)
     return _Standing(values, p_best, active, np.lexsort((-values.mean(axis=0), -p_best.round(4))))

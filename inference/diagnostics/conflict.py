@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesbandit.inference.diagnostics.checks import Check, skipped
-from bayesbandit.inference.diagnostics.program_sites import coordinates_by_site, prior_densities
+from bayesbandit.inference.diagnostics.program_sites import coordinate_names, prior_densities
 from bayesbandit.inference.diagnostics.quantities import Labels, by_element
 from bayesbandit.inference.diagnostics.runs import prior_draws
 from bayesbandit.inference.programs.contract import Contract
@@ -55,7 +55,7 @@ def check_prior(
         return each.reshape(len(positions), -1, each.shape[1]).mean(axis=1)
 
     prior, positions = prior_draws(target, _PRIOR_DRAWS, rng), list(posteriors.values())
-    names, before = by_element(coordinates_by_site(contract, prior), 1, labels)
+    names, before = coordinate_names(contract, labels), prior[~target.discrete].T
     after = np.hstack([position[~target.discrete].T for position in positions])
     thinning = (usual_densities([prior]) - usual_densities(positions)).ravel()
     return prior_conflict([n + of for of in posteriors for n in names], before, after, thinning)

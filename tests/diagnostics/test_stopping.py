@@ -81,7 +81,7 @@ def test_whoever_waits_in_vain_is_told_why():
 
 
 def test_many_arms_do_not_differ_once_the_furthest_pair_is_within_the_tolerance():
-    bandit = bb.Bandit(200, bb.models.Normal(0, 100, 1))
+    bandit = bb.Bandit(200, bb.models.Normal(0, 100, 1), seed=0)
     bandit.observe(range(200), np.linspace(0, 0.02, 200), weight=10_000)
     furthest = 0.02 + widths(np.array([5000.0]), 0.05 / 200)[0] * 2**0.5 / 100
     assert bandit.should_stop(0.98 * furthest).outcome == "keep going"
