@@ -15,9 +15,9 @@ from scipy import stats
 import bayesbandit as bb
 from bayesbandit.gym import BeliefEnv
 from bayesbandit.inference.pomdp import simulator
+from bayesbandit.solvers.sampled.cells.projection import projected
 from bayesbandit.solvers.sampled.partition import grow
-from bayesbandit.solvers.sampled.projection import projected
-from bayesbandit.solvers.sampled.state_cells import wander
+from bayesbandit.solvers.sampled.wandering import wander
 from tests.pomdp.programs import coin
 
 TIGER, ROUNDS = bb.models.Tiger(), 12
@@ -215,12 +215,27 @@ def test_ctrl_c_while_observations_are_drawn_still_gives_a_policy():
     def site(side):
         if next(runs) == 8:
             signal.raise_signal(signal.SIGINT)
-        return dist.Normal(side, 1.0)
+        return dist.Laplace(side, 1.0)  # which is not traced, so that it runs each time
 
     runs = itertools.count()
     solution = bb.solve(tiger_hearing(site), time_limit=None)
     assert solution.stopped == "interrupted"
     assert solution.lower < 33.7 < solution.upper
+
+
+def test_a_discount_near_1_shortens_the_episodes_and_keeps_the_bound(monkeypatch, capsys):
+    model = bb.POMDP(
+        lambda: pyro.sample("x", dist.Normal(0.0, 1.0)),
+        lambda state, action: state,
+        lambda state, action: 0,
+        lambda state, action: -1.0,
+        actions=["wait"],
+        discount=1 - 1e-6,
+    )
+    monkeypatch.setattr(PLANNED_SECONDS, 0.1)
+    solution = bb.solve(model, time_limit=None, trials=1, progress=True)
+    assert solution.lower == pytest.approx(-1e6, rel=1e-5)
+    assert capsys.readouterr().err.count("100%") == 1
 
 
 def test_a_stand_in_is_not_exported_as_if_it_were_the_model(light_dark, tmp_path):

@@ -11,12 +11,12 @@ from bayesbandit.inference.pomdp.tabulation import tabulate_states
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.anytime import Run
+from bayesbandit.solvers.sampled.bins.solving import solve_by_bins
 from bayesbandit.solvers.sampled.budget import Budget
-from bayesbandit.solvers.sampled.by_bins import solve_by_bins
-from bayesbandit.solvers.sampled.by_cells import solve_by_cells
+from bayesbandit.solvers.sampled.cells.rounds import solve_by_cells
 from bayesbandit.solvers.sampled.solution import SampledSolution
 
-_MAX_STATES = 700
+_MAX_STATES = 700  # drawing the bins costs their square
 
 
 def solve_sampled(
@@ -35,9 +35,10 @@ def solve_sampled(
     clock = Run("sampled", 0.0, math.inf if time_limit is None else time_limit)
     with event.install_listener("numba:compiler_lock", clock):
         budget = Budget(model, clock, seed, options)
-        if blind is not None:
-            return solve_by_bins(model, blind, method, budget)
-        return solve_by_cells(model, method, budget)
+        with budget.showing_progress():
+            if blind is not None:
+                return solve_by_bins(model, blind, method, budget)
+            return solve_by_cells(model, method, budget)
 
 
 def _few_states(model: POMDP) -> TabularPOMDP:

@@ -15,6 +15,7 @@ from bayesbandit.models.arrays import Floats, Ints
 
 _THRESHOLDS = 1023
 _LEAST_MEMBERS = 8
+_BLOCK = 256
 # A split of pure noise seldom removes more than this many samples' worth of variance.
 _SIGNIFICANT = 14.0
 
@@ -162,10 +163,19 @@ def _best_split(
 
 @kernel
 def _descend(columns: Ints, thresholds: Floats, children: Ints, points: Floats) -> Ints:
-    cells = np.empty(len(points), np.int64)
-    for i in range(len(points)):
-        split = 0
-        while split >= 0:
-            split = children[split, int(points[i, columns[split]] > thresholds[split])]
-        cells[i] = ~split
-    return cells
+    """A block of points goes down a level at a time, so that none waits for its last look-up."""
+    nodes, going = np.zeros(len(points), np.int64), np.empty(_BLOCK, np.uint64)
+    for first in range(0, len(points), _BLOCK):
+        count = min(_BLOCK, len(points) - first)
+        for at in range(count):
+            going[at] = first + at
+        while count:
+            kept = np.uint64(0)
+            for at in range(count):
+                point = going[kept] = going[at]
+                split = np.uint64(nodes[point])
+                is_above = points[point, np.uint64(columns[split])] > thresholds[split]
+                child = nodes[point] = children[split, np.uint64(is_above)]
+                kept += np.uint64(child >= 0)
+            count = int(np.int64(kept))
+    return ~nodes

@@ -10,7 +10,7 @@ from bayesbandit.inference.pomdp.errors import ImpossibleObservation
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.pomdp import POMDP
-from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
+from bayesbandit.solvers.sampled.graphs.policy_graph import PolicyGraph
 
 if TYPE_CHECKING:
     from bayesbandit.solvers.sampled.solution import SampledSolution

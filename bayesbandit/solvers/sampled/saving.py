@@ -2,29 +2,26 @@
 
 import dataclasses
 import io
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayesbandit.acting import load_solution, save_solution
-from bayesbandit.acting.saving import KIND, VERSION
-from bayesbandit.archive import Arrays, PathLike, replacing, write_archive
+from bayesbandit.acting import load_solution
+from bayesbandit.acting.saving import KIND, VERSION, write_solution
+from bayesbandit.inference.archive import Arrays, PathLike, replacing, write_archive
 from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.pomdp.tabulation import tabulate_states
 from bayesbandit.models.pomdp import POMDP
-from bayesbandit.solvers.sampled.observation_bins import with_emissions
+from bayesbandit.solvers.sampled.bins.sensors import with_emissions
+from bayesbandit.solvers.sampled.cells.projection import Projection
+from bayesbandit.solvers.sampled.graphs.policy_graph import PolicyGraph
 from bayesbandit.solvers.sampled.partition import Partition
-from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
-from bayesbandit.solvers.sampled.projection import Projection
 from bayesbandit.solvers.sampled.solution import SampledSolution
 
 
 def save_sampled(solution: SampledSolution, path: PathLike) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        save_solution(solution, inner := Path(folder, "table"))
-        arrays: Arrays = {"table": np.fromfile(inner, np.uint8)}
+    write_solution(solution, table := io.BytesIO())
+    arrays: Arrays = {"table": np.frombuffer(table.getvalue(), np.uint8)}
     arrays["certain"] = np.array(solution.certain)
     if solution.graph and solution.cells:
         arrays |= {"actions": solution.graph.actions, "edges": solution.graph.edges}

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesbandit.archive import PathLike
+from bayesbandit.inference.archive import PathLike
 from bayesbandit.inference.pomdp import Belief
 from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.solvers import sampled
-from bayesbandit.solvers.sampled.drawing import graph_to_dot
-from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
+from bayesbandit.solvers.sampled.cells.stand_in import Cells
+from bayesbandit.solvers.sampled.graphs.drawing import graph_to_dot
+from bayesbandit.solvers.sampled.graphs.policy_graph import PolicyGraph
 from bayesbandit.solvers.sampled.rollout import FilteringAgent, GraphAgent, SampledRollout
-from bayesbandit.solvers.sampled.state_cells import Cells
 from bayesbandit.solvers.solution import Solution
 
 CONFIDENCE = 0.99

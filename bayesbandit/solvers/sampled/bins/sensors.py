@@ -19,12 +19,11 @@ from bayesbandit.inference.pomdp.states import distinct_rows
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.sampled.partition import grow, principal
-from bayesbandit.solvers.solution import Solution
 
 FOLDS = 8
 BINS = 64, 12
+"""The most bins of an action: fine ones, and few for a search that runs out of time."""
 _MAX_CORNERS = 640
-_VISITS = 2000
 
 
 class Sensor(NamedTuple):
@@ -155,33 +154,3 @@ def with_emissions(blind: TabularPOMDP, emissions: list[Floats]) -> TabularPOMDP
         actions=blind.actions,
         terminal=blind.terminal,
     )
-
-
-def standard_error(solution: Solution, sensors: list[Sensor], rng: np.random.Generator) -> float:
-    """Of the coarse table's value, from its slope in the bins' chances and their spread by fold.
-
-    The slope is averaged over the beliefs of simulated episodes, each with its discount.
-    """
-    table, horizon = solution.model, solution.horizon
-    stages = [stage.dense() for stage in solution.stages] + [np.zeros((1, table.n_states))]
-    slopes = [np.zeros_like(each.coarse) for each in sensors]
-    backwards = [matrix.T.tocsr() for matrix in table.transitions]
-    belief, step, episodes = table.initial, 0, 1
-    for visit in range(_VISITS):
-        now, later = (step, step + 1) if horizon else (0, 0)
-        action = solution.stages[now].actions[(stages[now] @ belief).argmax()]
-        ahead = backwards[action] @ belief * ~table.terminal
-        joint = ahead[:, None] * sensors[action].coarse
-        if visit % 7 == 0:
-            best = stages[later][(stages[later] @ joint).argmax(axis=0)]
-            slopes[action] += 7 * table.discount * ahead[:, None] * best.T
-        chances, step = joint.sum(axis=0), step + 1
-        if step == horizon or rng.random() >= table.discount * chances.sum():
-            belief, step, episodes = table.initial, 0, episodes + 1
-        else:
-            seen = rng.choice(len(chances), p=chances / chances.sum())
-            belief = joint[:, seen] / chances[seen]
-    shifts = sum(
-        ((s.folds - s.coarse) * g).sum(axis=(1, 2)) for s, g in zip(sensors, slopes, strict=True)
-    )
-    return float(np.sqrt(np.mean(shifts**2) / (FOLDS - 1))) / max(episodes - 1, 1)

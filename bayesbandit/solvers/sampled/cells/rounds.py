@@ -17,20 +17,22 @@ from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
-from bayesbandit.solvers.sampled.belief_graph import belief_graph
 from bayesbandit.solvers.sampled.budget import Budget
-from bayesbandit.solvers.sampled.judging import assured, simulate
-from bayesbandit.solvers.sampled.policy_graph import policy_graph
-from bayesbandit.solvers.sampled.projection import FILLERS, Projection, projected
-from bayesbandit.solvers.sampled.relevance import relevance
+from bayesbandit.solvers.sampled.cells.judging import judge
+from bayesbandit.solvers.sampled.cells.projection import FILLERS, Projection, projected
+from bayesbandit.solvers.sampled.cells.relevance import relevance
+from bayesbandit.solvers.sampled.cells.stand_in import StandIn
+from bayesbandit.solvers.sampled.cells.tree import by_tree
+from bayesbandit.solvers.sampled.graphs.from_beliefs import belief_graph
+from bayesbandit.solvers.sampled.graphs.from_vectors import vector_graph
 from bayesbandit.solvers.sampled.solution import SampledSolution, on_cells
-from bayesbandit.solvers.sampled.state_cells import StandIn, stand_in, wander
+from bayesbandit.solvers.sampled.wandering import wander
 
 # Each round's share of the time, and for a tree its most cells and its most sampled states.
 _ROUNDS = [(0.06, 64, 6_000), (0.2, 256, 30_000), (0.52, 1024, 100_000)]
 _FIRST_COMBINATIONS = 4096
-_BYTES_PER_MOVE = 800
-_EDGES_PER_SECOND = 10_000
+_BYTES_PER_MOVE = 800  # of a projection's table and its search, for each cell and action
+_EDGES_PER_SECOND = 10_000  # of a round, that following its beliefs can afford
 
 
 def solve_by_cells(model: POMDP, method: str | None, budget: Budget) -> SampledSolution:
@@ -44,7 +46,7 @@ def solve_by_cells(model: POMDP, method: str | None, budget: Budget) -> SampledS
     assert rounds.best is not None
     # Having been picked for its simulated return, the winner needs new episodes to be judged on.
     seconds = 0.0 if rounds.stopped == "interrupted" else budget.allow(0.12, reserve=0.03)
-    lower = assured(simulate(rounds.best, budget, seconds, None), rounds.worst)
+    lower = judge(rounds.best, budget, seconds, None).assured(rounds.worst)
     history = np.array([*rounds.history, (budget.seconds, lower, math.inf)])
     return replace(
         rounds.best, lower=lower, stopped=rounds.stopped, seconds=budget.seconds, history=history
@@ -63,11 +65,10 @@ class _Rounds:
         self._record, self._seconds_per_cell, self._sampling = -math.inf, 0.0, 0.0
         self._tree_overhead: tuple[int, int, float] | None = None
         """The last tree's cells and states, and the seconds that its table took."""
-        self._is_stuck = False
         self._solved_columns: set[int] = set()
         self._beliefs = budget.options["beliefs"]
         self._given = [_particles(belief, budget.rng) for belief in self._beliefs or ()]
-        self._steps = math.ceil(5 / (1 - model.discount))
+        self._steps = min(math.ceil(5 / (1 - model.discount)), budget.longest_episode)
 
     def play(self) -> None:
         first = _ROUNDS[0][0]
@@ -103,13 +104,10 @@ class _Rounds:
         states = self._sample(max(count, int(np.clip(budget.steps(0.03), 250, 1000))))
         trials = min(budget.steps(0.15 * share) // n_actions, 1000 * max(cells, 200))
         cells, grouping = min(cells, len(states) // 16), budget.seconds
-        grouped = stand_in(self.programs, states, cells, trials, self.rng)
+        grouped = by_tree(self.programs, states, cells, trials, self.rng)
         self._tree_overhead = cells, len(states), budget.seconds - grouping
-        # PBVI spends nothing on upper bounds, which here bound only the stand-in. But they are
-        # what leads a search to a distant reward.
-        method = self.method or ("sarsop" if self._is_stuck else "pbvi")
-        solution = self._solve(grouped, method, began, seconds)
-        self._is_stuck = method == "pbvi" and len(solution.stages[0]) <= self.model.n_actions
+        # PBVI spends little on upper bounds, which here would bound only the stand-in.
+        self._solve(grouped, self.method or "pbvi", began, seconds)
 
     def _with_projection(self, share: float, cells: int) -> bool:
         """Whether there was a new one to try."""
@@ -120,12 +118,7 @@ class _Rounds:
         if not np.ptp(states, axis=0)[(states == np.rint(states)).all(axis=0)].any():
             return False
         states = wander(self.programs, count, self.rng, states)
-
-        deadline = budget.seconds + budget.allow(0.3)
-
-        def is_late() -> bool:
-            return budget.follows_clock and budget.seconds > deadline
-
+        is_late = budget.deadline(0.3)
         try:
             ranked = relevance(self.programs, states, budget.steps(0.2 * share), self.rng)
             if set(columns := ranked.within(cells)) <= self._solved_columns:
@@ -161,17 +154,17 @@ class _Rounds:
             edges = int(np.clip(_EDGES_PER_SECOND * seconds, 4000, 200_000))
             graph = belief_graph(self.model, solved, bins, edges, self.rng)
         else:
-            graph = policy_graph(self.model, solved, bins, self.rng)
+            graph = vector_graph(self.model, solved, bins, budget.deadline(1.0), self.rng)
         solution = SampledSolution.of(
             solved, programs=self.model, upper=math.inf, cells=cells, graph=graph
         )
         judging = 0.0 if self.stopped == "interrupted" else 0.12 * seconds
-        estimate = simulate(solution, budget, judging, self._steps)
+        trial = judge(solution, budget, judging, self._steps)
         self._sampling = budget.seconds - began - solved.seconds
         # Between equals the finer cells are kept: `action` makes more of them than the graph does.
-        if estimate.mean + estimate.standard_error >= self._record:
+        if (estimate := trial.estimate).mean + estimate.standard_error >= self._record:
             self.best, self._record = solution, max(estimate.mean, self._record)
-            self.history.append((budget.seconds, assured(estimate, self.worst), math.inf))
+            self.history.append((budget.seconds, trial.assured(self.worst), math.inf))
         return solution
 
     def _sample(self, count: int) -> Floats:

@@ -9,15 +9,16 @@ from bayesbandit.inference.pomdp.simulators import simulator
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.initial_bounds import blind_bound, qmdp_bound
-from bayesbandit.solvers.sampled.budget import Budget
-from bayesbandit.solvers.sampled.observation_bins import (
+from bayesbandit.solvers.sampled.bins.sampling_error import standard_error
+from bayesbandit.solvers.sampled.bins.sensors import (
     FOLDS,
     Sensor,
     sensors,
-    standard_error,
     with_emissions,
 )
+from bayesbandit.solvers.sampled.budget import Budget
 from bayesbandit.solvers.sampled.solution import CONFIDENCE, SampledSolution
+from bayesbandit.solvers.solution import Solution
 
 _MAX_LIKELIHOODS = 10_000_000
 
@@ -32,15 +33,7 @@ def solve_by_bins(
             for action in range(blind.n_actions)
         ]
     fine, few = map(list, zip(*by_action, strict=True))
-    used, began = fine, budget.seconds
-    solution = budget.solve(_coarse(blind, fine), method, 0.35 * budget.left)
-    if solution.stopped == "time limit":  # with fewer bins, a search gets deeper
-        restart = budget.seconds
-        other = budget.solve(_coarse(blind, few), method, 0.55 * budget.left)
-        if other.lower > solution.lower:
-            used, began, solution = few, restart, other
-        if other.stopped == "interrupted":
-            solution = replace(solution, stopped=other.stopped)
+    solution, used, began = _solve_below(blind, fine, few, method, budget)
     with budget.clock.watching():
         error = standard_error(solution, used, budget.rng)
         floor, ceiling = _certain_bounds(blind, solution.horizon)
@@ -67,6 +60,23 @@ def solve_by_bins(
         seconds=budget.seconds,
         history=np.array([*history, (budget.seconds, lower, upper)]),
     )
+
+
+def _solve_below(
+    blind: TabularPOMDP, fine: list[Sensor], few: list[Sensor], method: str | None, budget: Budget
+) -> tuple[Solution, list[Sensor], float]:
+    """The best solution of a table of bins, with its sensors and the second at which it began."""
+    began = budget.seconds
+    solution = budget.solve(_coarse(blind, fine), method, 0.35 * budget.left)
+    if solution.stopped != "time limit":
+        return solution, fine, began
+    restart = budget.seconds  # with fewer bins, a search gets deeper
+    other = budget.solve(_coarse(blind, few), method, 0.55 * budget.left)
+    if other.lower > solution.lower:
+        return other, few, restart
+    if other.stopped == "interrupted":
+        solution = replace(solution, stopped=other.stopped)
+    return solution, fine, began
 
 
 def _coarse(blind: TabularPOMDP, by_action: list[Sensor]) -> TabularPOMDP:

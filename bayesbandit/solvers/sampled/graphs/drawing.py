@@ -4,8 +4,8 @@ import itertools
 import math
 
 from bayesbandit.acting.graph import MORE, digraph, edge, quoted
+from bayesbandit.solvers.sampled.graphs.policy_graph import PolicyGraph
 from bayesbandit.solvers.sampled.partition import Partition
-from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
 
 Box = dict[int, tuple[float, float]]
 """The interval, open on the left, of each of an observation's numbers that is restricted."""

@@ -12,8 +12,8 @@ from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.models.pomdp import POMDP
 from bayesbandit.models.tables import entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.sampled.graphs.policy_graph import PolicyGraph
 from bayesbandit.solvers.sampled.partition import Partition
-from bayesbandit.solvers.sampled.policy_graph import PolicyGraph
 from bayesbandit.solvers.solution import Solution
 
 

@@ -21,14 +21,13 @@ from bayesbandit.inference.pomdp.programs.enumeration import expectation
 from bayesbandit.inference.pomdp.programs.simulator import ProgramSimulator
 from bayesbandit.inference.pomdp.states import RowIndex, sums_by
 from bayesbandit.models.arrays import Floats, Ints
-from bayesbandit.models.tabular import TabularPOMDP
+from bayesbandit.solvers.sampled.cells.stand_in import StandIn, cell_table
 from bayesbandit.solvers.sampled.partition import Partition, grow
-from bayesbandit.solvers.sampled.state_cells import StandIn
 
 FILLERS = 4
-_OUTCOMES = 16
-_BATCH = 10_000
-_BINS = 12
+_OUTCOMES = 16  # of a transition, listed or drawn, for each state
+_BATCH = 10_000  # steps that take hardly longer than a few
+_BINS = 12  # of each action's observations
 
 
 @dataclass(frozen=True)
@@ -87,15 +86,8 @@ def projected(
         bins.append(binned)
     for matrix in emissions:
         matrix.resize(end + 1, max(map(len, bins)))
-    table = TabularPOMDP(
-        transitions,
-        emissions,
-        np.array([np.concatenate([*paid, [0.0]]) for paid in search.rewards]),
-        discount=programs.discount,
-        initial=initial,
-        actions=programs.actions,
-        terminal=np.arange(end + 1) == end,
-    )
+    rewards = np.array([np.concatenate([*paid, [0.0]]) for paid in search.rewards])
+    table = cell_table(programs, transitions, emissions, rewards, initial)
     cells = Projection(columns, search.index.rows.copy())
     return StandIn(table, cells, tuple(bins), table.rewards.min())
 
@@ -135,7 +127,6 @@ class _Search:
         try:
             return self.programs.list_next(states, action, _OUTCOMES * len(states))
         except NotFinite:
-            # A batch of a few states takes as long as one of a few thousand.
             spare = 0 if self.programs.transitions[action].has_run_singly else _BATCH
             draws = max(_OUTCOMES, spare // len(states))
             rows = np.arange(len(states)).repeat(draws)

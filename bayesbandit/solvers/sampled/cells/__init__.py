@@ -1,0 +1,1 @@
+"""States that cannot be listed, and so are grouped into cells."""

@@ -1,0 +1,1 @@
+"""Policy graphs of sampled solutions: made from a stand-in table, followed and drawn."""
