@@ -1,6 +1,6 @@
 """The cost of a Thompson decision on a Pyro program, against NUTS, and how it scales.
 
-    python benchmarks/programs.py [peers] [refit] [flat] [scaling] [regret]
+    python benchmarks/programs.py [peers] [refit] [flat] [scaling] [regret] [wide]
 
 `peers` needs numpyro. Times are CPU times on one core, for choose + update with every refresh
 included. Tracing the program, about 30 ms, is in the first step or in building the bandit.
@@ -201,9 +201,49 @@ def regret():
             )
 
 
+def wide():
+    """Streaming while rows are fewer than weights, under priors that make funnels."""
+    dist = pyro.distributions
+
+    def regression(weight_sd, likelihood):
+        def model(features, reward):
+            prior = dist.Normal(0.0, weight_sd(features.shape[1])).expand(features.shape[1:])
+            observed = likelihood(features @ pyro.sample("weights", prior.to_event(1)))
+            with pyro.plate("rows", len(reward)):
+                pyro.sample("reward", observed, obs=reward)
+
+        return model
+
+    def scale(name, *shape):
+        return pyro.sample(name, dist.HalfNormal(2.0).expand(shape).to_event(len(shape)))
+
+    def clicks(logits):
+        return dist.Bernoulli(logits=logits)
+
+    cases = {
+        "normal noise": (lambda _: 10.0, lambda loc: dist.Normal(loc, scale("noise"))),
+        "t noise": (lambda _: 10.0, lambda loc: dist.StudentT(4.0, loc, scale("noise"))),
+        "logistic, fixed sd": (lambda _: 1.0, clicks),
+        "logistic, one learnt sd": (lambda _: scale("sd"), clicks),
+        "logistic, an sd for each": (lambda width: scale("sd", width), clicks),
+    }
+    for name, parts in cases.items():
+        rng, is_linear = np.random.default_rng(0), "noise" in name
+        shape = (120, 60) if is_linear else (300, 117)
+        contexts = rng.normal(size=shape) if is_linear else 1.0 * (rng.random(shape) < 0.2)
+        rewards = contexts @ rng.normal(size=shape[1]) + rng.normal(size=shape[0])
+        bandit, ends = bb.Bandit(1, regression(*parts), seed=0), []
+        bandit.choose(contexts[0])
+        for context, reward in zip(contexts, rewards if is_linear else rewards > 0, strict=True):
+            ends.append(time.process_time())
+            bandit.update(bandit.choose(context), float(reward))
+        ms = np.diff([*ends, time.process_time()]) * 1e3
+        print(f"{name:25} {shape[1]:4} weights: mean {ms.mean():.1f} ms, worst {ms.max():.0f} ms")
+
+
 if __name__ == "__main__":
     for name in MODELS:
         play(name, 200, seed=1)  # loads the compiled kernels
-    parts = {part.__name__: part for part in (flat, refit, peers, scaling, regret)}
+    parts = {part.__name__: part for part in (flat, refit, peers, scaling, regret, wide)}
     for name in sys.argv[1:] or parts:
         parts[name]()

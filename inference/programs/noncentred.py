@@ -120,7 +120,7 @@ def _map(
     contract: Contract, line: torch.Tensor, to_position: bool, given: torch.Tensor
 ) -> dict[str, torch.Tensor]:
     stretches, mapped = coordinates(contract, given), {}
-    log_scales, of_sizes = [torch.zeros(())], []
+    log_scales, of_sizes = [torch.zeros(())], [torch.zeros(())]
 
     def supply(site: Site) -> torch.Tensor | None:
         if site.name not in stretches:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.distributions import Beta, Dirichlet
+from pyro.distributions import LKJ
+from torch.distributions import Beta, CorrCholeskyTransform, Dirichlet, LKJCholesky
 from torch.overrides import TorchFunctionMode
 
 from bayesbandit.inference.isolation import isolated
@@ -116,12 +117,26 @@ def _sample(site: Site) -> torch.Tensor:
         return torch._sample_dirichlet(inner._dirichlet.concentration.expand(*shape, 2))[..., 0]
     if isinstance(inner, Dirichlet):
         return torch._sample_dirichlet(inner.concentration.expand(shape))
+    if isinstance(inner, LKJCholesky):
+        return _correlation_root(inner.concentration, shape)
+    if isinstance(inner, LKJ):
+        root = _correlation_root(inner.base_dist.concentration, shape)
+        return root @ root.mT
     try:
         return distribution.sample()
     except NotImplementedError:
         raise ValueError(
             f"the site {site.name!r} cannot be sampled: {type(inner).__name__} has no sampler"
         ) from None
+
+
+def _correlation_root(concentration: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    """By partial correlations (Lewandowski, Kurowicka and Joe 2009). Past two dimensions, torch's
+    own draws are wider than its density."""
+    columns = torch.tril_indices(*shape[-2:], -1)[1]
+    shapes = (concentration[..., None] + (shape[-1] - 2 - columns) / 2).expand(*shape[:-2], -1)
+    first, second = (torch._standard_gamma(shapes).log() for _ in range(2))
+    return CorrCholeskyTransform()((first - second) / 2)
 
 
 def _are_single_trials(counts: torch.Tensor) -> bool:

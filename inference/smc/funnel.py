@@ -24,6 +24,8 @@ _DEPTH = 0.3
 """A funnel hinders moves once a scale's sd changes the log of another sd by this much."""
 _WIDEST = 100.0
 """No sd given the scales is taken to be more than this many times the particles' own."""
+_FLAT = 1e-3
+"""A curvature, in sds, that says nothing of the posterior's width."""
 _NUDGE = 1e-3
 """For finite differences, in sds."""
 
@@ -110,10 +112,14 @@ def fit_funnel(target: Target, population: Population, density: Density) -> Funn
     # Scales that all moved alike would stretch prior and likelihood alike, and hide the basis.
     shifted = centre.copy()
     shifted[scales, 0] += sd[scales, 0] * (-1.0) ** np.arange(len(scales))
-    curvatures = [_curvature(density, at, rest, sd) for at in (shifted, centre)]
+    curvatures = np.array([_curvature(density, at, rest, sd) for at in (shifted, centre)])
+    if not np.isfinite(curvatures).all():
+        return None
+    if (least := np.linalg.eigvalsh(curvatures[1])[0]) < _FLAT:  # as under a Laplace prior
+        curvatures += (1 + 2 * abs(least)) * np.eye(len(rest))
     try:
         unit_basis = linalg.eigh(*curvatures)[1]
-    except ValueError:  # not concave there
+    except ValueError:  # too ill-conditioned
         return None
     basis, inverse = unit_basis * sd[rest], unit_basis.T @ curvatures[1] / sd[rest].T
     anchors = np.repeat(_towards_peak(density, centre, rest, basis), 2, axis=1)

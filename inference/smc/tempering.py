@@ -35,7 +35,8 @@ def temper(
     The second result is False if the way was too long, as when the data are thousands of sds from
     the prior: the particles then only show which way the posterior lies.
     """
-    progress, strides = 0.0, []
+    progress = 0.0
+    strides: list[float] = []
     usual_steps = patience * (4 + 3 * math.sqrt(target.dim))
     budget, window = round(10 * usual_steps), round(0.7 * usual_steps)
     with progress_bar("fitting", 1.0) as report:

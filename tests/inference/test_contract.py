@@ -121,6 +121,16 @@ def test_a_programs_own_check_of_its_rows_stays_on_the_tape_and_still_raises():
     assert_close(draws(posterior), {"loc": (1.5, 0.5)})
 
 
+def test_a_prior_of_correlations_is_drawn_from_its_own_density():
+    def model(reward):
+        matrix = pyro.sample("matrix", dist.LKJ(4, 2.0))
+        in_plate(unit_normal)(matrix[0, 1], reward)
+
+    program = ProgramPosterior(model, 1).program
+    drawn = program.sites(program.draw_source(4000, np.random.default_rng(0)))["matrix"]
+    np.testing.assert_allclose(drawn.var(0), (1 - np.eye(4)) / 7, atol=0.01)
+
+
 def test_an_angle_stays_within_one_turn():
     def model(reward):
         angle = pyro.sample("angle", dist.VonMises(0.0, 0.5))

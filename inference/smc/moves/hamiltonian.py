@@ -16,8 +16,6 @@ from bayesbandit.models.arrays import Floats
 
 _ACCEPTANCE = (0.03, 0.3), (0.5, 0.8)
 """Steps, and the acceptance wanted at them. Short steps mean walls, where shorter gain little."""
-_HOPELESS = 4
-"""Coordinates sit out while crossing the particles takes this many times the steps of others."""
 _QUARTER_TURN = math.pi / 2
 """The angle that takes a particle of a Gaussian to an independent one."""
 _MOST_STEPS, _MOST_TURNS, _LEAST_STEP = 96, 6.0, 1e-4
@@ -28,6 +26,8 @@ class Pace:
     """How trajectories are cut into steps, in one set of coordinates. It adapts as they run."""
 
     step: float
+    allowance: float
+    """These coordinates sit out while they need this many times the steps of their `rival`."""
     reach: float = 1.0
     """The particles' spread, in sds of the last Gaussian that was fitted to them."""
     rival: "Pace | None" = None
@@ -36,7 +36,7 @@ class Pace:
     @property
     def is_hopeless(self) -> bool:
         rival = self.rival or self
-        return _HOPELESS * self.step / self.reach < rival.step / rival.reach
+        return self.allowance * self.step / self.reach < rival.step / rival.reach
 
     def angles(self, count: int, varied: bool, rng: np.random.Generator) -> tuple[int, Floats]:
         """The number of steps, and the angle of each particle's. If `varied`, some are much

@@ -22,6 +22,8 @@ _FORGOTTEN = 0.3
 """The correlation with the starting places, averaged over coordinates, at which moves stop."""
 _DRIFT = 0.4
 """In sds. A mean that moves this far in a round is still on its way."""
+_OWN_ALLOWANCE, _CHART_ALLOWANCE = 1.5, 4.0
+"""The chart's is larger, since other coordinates look easy when the particles miss a neck."""
 _FENCE = 2.0
 """In interquartile ranges. Further out, a few particles would make up a whole correlation."""
 
@@ -30,7 +32,10 @@ def rejuvenate(
     target: Target, population: Population, density: Density, rounds: int, rng: np.random.Generator
 ) -> Population:
     """Equally weighted particles for `density`, after at most `rounds` rounds of moves."""
-    own, charted = Pace(population.step), Pace(population.chart_step)
+    own, charted = (
+        Pace(population.step, _OWN_ALLOWANCE),
+        Pace(population.chart_step, _CHART_ALLOWANCE),
+    )
     turns: list[tuple[Chart | None, Pace]] = [(fit_chart(target, population, density), own)]
     if target.chart:
         turns.insert(charted.step < own.step, (target.chart, charted))
