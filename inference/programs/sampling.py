@@ -64,10 +64,15 @@ def extend_prior(
 def draw_outcomes(
     contract: Contract, position: Floats, lines: Floats, rng: np.random.Generator
 ) -> dict[str, Floats]:
-    """A draw of each observed site of the likelihood, [particles, ...], for rows like `lines`."""
-    table = torch.tensor(lines)
+    """A draw of each observed site of the likelihood, [particles, ...], for rows like `lines`:
+    [rows, width], or [particles, rows, width] if each particle has its own."""
+    dim, shared = len(position), torch.tensor(lines) if lines.ndim == 2 else None
+    if shared is None:
+        position = np.vstack([position, lines.reshape(len(lines), -1).T])
 
-    def draw(particle: torch.Tensor) -> Draws:
+    def draw(given: torch.Tensor) -> Draws:
+        particle = given[:dim]
+        table = given[dim:].reshape(lines.shape[1:]) if shared is None else shared
         stretches, outcomes = coordinates(contract, particle), {}
 
         def supply(site: Site) -> torch.Tensor | None:
