@@ -71,6 +71,20 @@ def play(bandit, steps, seed):
         bandit.update(decision, means[decision.arm] + rng.standard_t(3))
 
 
+def bernoulli_decisions():
+    print("\nBeta-Bernoulli, 10 arms: us a choice and update, while the grid fills")
+    bb.Bandit(2, policy=bb.Gittins(0.5)).choose()
+    bandit, rng = bb.Bandit(10, policy=bb.Gittins(0.99), seed=0), np.random.default_rng(0)
+    rates = rng.random(10)
+
+    def go_on(steps):
+        for luck in rng.random(steps):
+            bandit.update(decision := bandit.choose(), float(luck < rates[decision.arm]))
+
+    for steps in 200, 2000, 20_000:
+        print(f"{steps:6} more steps  {1e6 * timed(go_on, steps)[1] / steps:5.1f}")
+
+
 def decisions(runs=5):
     print("\nStudent-t program, 10 arms: ms a choice and update, first choice included")
     play(bb.Bandit(2, programs.heavy_tailed, bb.Gittins(), seed=0), 200, 0)
@@ -86,7 +100,7 @@ def decisions(runs=5):
 def accuracy():
     print("\nprogram               rewards  discount  miss/sd  error/sd  seconds")
     for discount in 0.9, 0.99:
-        for program, rewards, truth in cases.CASES:
+        for program, rewards, truth in [*cases.CASES, *cases.HEAVY_TAILS]:
             expected, sd = truth(rewards, discount)
             found, seconds = timed(bb.gittins_index, program, rewards, discount=discount)
             print(
@@ -98,5 +112,6 @@ def accuracy():
 if __name__ == "__main__":
     table(sys.argv[1] if len(sys.argv) > 1 else None)
     closed_forms()
+    bernoulli_decisions()
     decisions()
     accuracy()

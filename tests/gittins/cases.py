@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayesbandit import gittins_index
-from bayesbandit.models import BetaBernoulli, Normal
+from bayesbandit.models import BetaBernoulli, GammaPoisson, Normal
 from tests.gittins import oracles, programs
 
 _NODES = np.linspace(-7, 7, 281)
@@ -24,6 +24,13 @@ def beta(alpha, beta, payout=1.0):
 def normal(rewards, discount):
     index = gittins_index(Normal(0, 1, 1), rewards, discount=discount).value
     return index, (1 + len(rewards)) ** -0.5
+
+
+def closed_form(model, sd):
+    return lambda rewards, discount: (
+        gittins_index(model, rewards, discount=discount, tolerance=1e-3).value,
+        sd,
+    )
 
 
 def quadrature(rates, prior):
@@ -54,4 +61,9 @@ CASES = [
     (programs.two_point_normal, [], two_point_normal),
     (programs.jackpot, [0] * 5, beta(0.5, 20, 500)),
     (programs.log_scale, [math.e], lambda _, discount: normal([1], discount)),
+]
+
+HEAVY_TAILS = [
+    (programs.unknown_noise, [1.0], closed_form(Normal(0, 2, noise_guess=1), 0.48**0.5)),
+    (programs.rare_counts, [], closed_form(GammaPoisson(0.5, 0.25), 8**0.5)),
 ]

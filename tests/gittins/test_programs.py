@@ -11,7 +11,7 @@ import bayesbandit as bb
 from bayesbandit.gittins import MarkovArm
 from bayesbandit.gittins.particles import programs as indices
 from tests.gittins import oracles, programs
-from tests.gittins.cases import CASES
+from tests.gittins.cases import CASES, HEAVY_TAILS, normal
 
 
 @pytest.mark.parametrize(("program", "rewards", "truth"), CASES, ids=[c[0].__name__ for c in CASES])
@@ -30,17 +30,11 @@ def test_a_gaussian_summary_would_miss_useless_or_excellent():
 
 
 @pytest.mark.parametrize(
-    ("program", "closed_form", "rewards", "discount", "sd"),
-    [
-        (programs.unknown_noise, bb.models.Normal(0, 2, noise_guess=1), [1.0], 0.99, 0.69),
-        (programs.rare_counts, bb.models.GammaPoisson(0.5, 0.25), [], 0.999, 2.83),
-        (programs.normal, bb.models.Normal(0, 1, 1), [1.0] * 99, 0.99, 0.1),
-    ],
+    ("program", "rewards", "truth", "discount"),
+    [(*HEAVY_TAILS[0], 0.99), (*HEAVY_TAILS[1], 0.999), (programs.normal, [1] * 99, normal, 0.99)],
 )
-def test_heavy_tails_and_slow_learning_over_long_horizons(
-    program, closed_form, rewards, discount, sd
-):
-    expected = bb.gittins_index(closed_form, rewards, discount=discount, tolerance=1e-3).value
+def test_heavy_tails_and_slow_learning_over_long_horizons(program, rewards, truth, discount):
+    expected, sd = truth(rewards, discount)
     found = bb.gittins_index(program, rewards, discount=discount)
     assert abs(found.value - expected) < found.error < 0.06 * sd
 

@@ -7,6 +7,7 @@ about horizon^(outcomes - 1), fewer where an outcome is rare.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -18,6 +19,28 @@ from bayesbandit.inference.kernel import kernel
 from bayesbandit.models.arrays import Floats, Ints
 
 MASS, VALUE, GAIN, TIME = range(4)
+_WIDTH = 1e-3  # of the interval that the index is narrowed to, in sds
+
+
+class _States(NamedTuple):
+    """A box of vectors of counts. The last, and most frequent, outcome is implied by the others."""
+
+    counts: Ints
+    """[states, outcomes - 1]."""
+    inside: Ints
+    """Those that can be reached, by ascending total."""
+    strides: Ints
+    """How many states further on one more of each outcome leads."""
+    horizon: int
+
+    @classmethod
+    def of(cls, limits: Ints, horizon: int) -> "_States":
+        sizes = limits + 2  # one more than is needed, for successors
+        counts = np.indices(sizes.tolist()).reshape(len(sizes), -1).T.copy()
+        strides = np.cumprod(np.r_[sizes[1:], 1][::-1])[::-1].copy()
+        inside = np.flatnonzero((counts <= limits).all(axis=1) & (counts.sum(axis=1) <= horizon))
+        inside = inside[np.argsort(counts[inside].sum(axis=1), kind="stable")]
+        return cls(counts, inside, strides, horizon)
 
 
 def recursion_cost(arm: FiniteArm, horizon: int) -> float:
@@ -32,24 +55,20 @@ def recursive_index(arm: FiniteArm, discount: float, horizon: int) -> Earnings:
     if arm.chances.shape[1] == 1:  # there is nothing to learn from
         return Earnings(0.0, 1.0)
     limits = _count_limits(arm.chances, horizon)
-    order = np.argsort(limits)  # the last, and most frequent, outcome is implied by the others
-    sizes = limits[order[:-1]] + 2  # one more than is needed, for successors
-    counts = np.indices(sizes.tolist()).reshape(len(sizes), -1).T.copy()
-    strides = np.cumprod(np.r_[sizes[1:], 1][::-1])[::-1].copy()
-    inside = np.flatnonzero((counts < sizes - 1).all(axis=1) & (counts.sum(axis=1) <= horizon))
-    inside = inside[np.argsort(counts[inside].sum(axis=1), kind="stable")]
+    order = np.argsort(limits)
+    states = _States.of(limits[order[:-1]], horizon)
 
     # Independent Poisson counts, given their sum, are multinomial.
     rates, seen = horizon * arm.chances.T[order, None].clip(1e-300), np.arange(horizon + 1)[:, None]
     poisson = np.exp(seen * np.log(rates) - rates - gammaln(seen + 1))
-    final = _final_masses(poisson, arm.weights, arm.values, counts, inside)
+    final = _final_masses(poisson, arm.weights, arm.values, states)
     final /= final[:, MASS].sum()
 
     def gains(_: object, retirement: Floats) -> tuple[Floats, Floats]:
-        root = _backward(final, counts, inside, strides, horizon, discount, retirement[0])
+        root = _backward(final, states, discount, retirement[0])
         return root[GAIN, None], root[TIME, None]
 
-    index = calibrate(gains, np.zeros(1), np.ones(1), discount, np.array([1e-3])).value
+    index = calibrate(gains, np.zeros(1), np.ones(1), discount, np.array([_WIDTH])).value
     return Earnings(float(index[0]), float(gains(None, index)[1][0]))
 
 
@@ -60,10 +79,9 @@ def _count_limits(chances: Floats, horizon: int) -> Ints:
 
 
 @kernel(fastmath=True)
-def _final_masses(
-    poisson: Floats, weights: Floats, values: Floats, counts: Ints, inside: Ints
-) -> Floats:
+def _final_masses(poisson: Floats, weights: Floats, values: Floats, states: _States) -> Floats:
     """`poisson` is [outcomes, count, particles]. The masses are right up to a common factor."""
+    counts, inside = states.counts, states.inside
     final, joint = np.zeros((len(counts), 4)), np.empty(len(weights))
     for state in inside:
         implied = poisson[-1, poisson.shape[1] - 1 - counts[state].sum()]
@@ -82,18 +100,10 @@ def _final_masses(
 
 
 @kernel(fastmath=True)
-def _backward(
-    final: Floats,
-    counts: Ints,
-    inside: Ints,
-    strides: Ints,
-    horizon: int,
-    discount: float,
-    retirement: float,
-) -> Floats:
+def _backward(final: Floats, states: _States, discount: float, retirement: float) -> Floats:
     """The root's masses. States come by ascending total, so successors are not yet overwritten."""
-    table = final.copy()
-    totals = counts.sum(axis=1)
+    counts, inside, strides, horizon = states
+    table, totals = final.copy(), counts.sum(axis=1)
     for state in inside:
         lead = table[state, VALUE] - retirement * table[state, MASS]
         if lead > 0:

@@ -27,6 +27,7 @@ DEFAULT_ERROR = 0.04
 """In posterior sds."""
 _COVERAGE = 0.999
 _FEWEST_BATCHES, _MOST_BATCHES = 8, 512
+_TELLING_BATCHES = 32  # with fewer, what looks like a bias may be noise
 _SIMULATED, _COUNTED = "simulated stopping", "outcome counts"
 _ALLOWANCES = {_SIMULATED: 0.005, _COUNTED: 0.002}
 """For the horizon, the cells and the checkpoints, as shares of the sd and of what learning adds."""
@@ -146,11 +147,12 @@ def careful_index(
                 break
         while True:
             # More batches cannot remove a bias, so they stop once it is most of the error.
-            wanted = max(tolerance or DEFAULT_ERROR * pooled.sd, 1.5 * pooled.bias)
+            floor = 1.5 * pooled.bias if len(done) >= _TELLING_BATCHES else 0.0
+            wanted = max(tolerance or DEFAULT_ERROR * pooled.sd, floor)
             error, spent = pooled.estimate.error, len(done) / _MOST_BATCHES
             if error <= wanted or spent >= 1:
                 return pooled.estimate
-            report(max(spent, ((wanted - pooled.bias) / (error - pooled.bias)) ** 2))
+            report(max(spent, (wanted / error) ** 2))
             done += itertools.islice(solutions, _FEWEST_BATCHES // 2)
             pooled = _pool(done)
 
