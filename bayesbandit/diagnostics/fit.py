@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _MOST_NUMBERS = 2**28
 """In one array of draws: 2 GB."""
+_FEW_NUMBERS = 256
+"""In an arm's rows. Drawing so many again and again costs no more than starting the program."""
 _BLOCK = 2**19
 """Draws times rows in one run of a program: larger runs spend most of their time on new memory."""
 
@@ -142,27 +144,37 @@ class Fit:
     def simulate(self, positions: list[Floats], which: Ints) -> dict[str, Floats]:
         """Each observed site drawn anew, [particles, the rows `which`, ...]."""
         result: dict[str, Floats] = {}
-        particles = positions[0].shape[1]
-        for groups, places in self._alike(which):
-            lines = self.lines[which[places[0]]]
-            for block in _blocks(particles, places.size):
-                position = np.hstack([positions[group][:, block] for group in groups])
-                for name, drawn in self.program.simulate(position, lines, self.rng).items():
-                    if drawn.shape[1:2] == (len(lines),):
-                        if name not in result:
-                            result[name] = np.full(
-                                (len(which), particles, *drawn.shape[2:]), np.nan
-                            )
-                        by_group = drawn.reshape(len(groups), -1, *drawn.shape[1:])
-                        result[name][places, block] = by_group.swapaxes(1, 2)
+        for places, block, position, lines in self._batches(positions, which):
+            for name, drawn in self.program.simulate(position, lines, self.rng).items():
+                if drawn.shape[1:2] == places.shape[1:]:
+                    if name not in result:
+                        shape = len(which), positions[0].shape[1], *drawn.shape[2:]
+                        result[name] = np.full(shape, np.nan)
+                    by_group = drawn.reshape(len(places), -1, *drawn.shape[1:])
+                    result[name][places, block] = by_group.swapaxes(1, 2)
         return {name: values.swapaxes(0, 1) for name, values in result.items()}
 
+    def _batches(
+        self, positions: list[Floats], which: Ints
+    ) -> Iterator[tuple[Ints, slice, Floats, Floats]]:
+        """For each run of the program: the places and particles that it fills, and its input."""
+        for groups, places in self._alike(which):
+            tables = self.lines[which[places]]
+            is_shared = (tables[..., 1:] == tables[0, :, 1:]).all()  # but for the rewards
+            for block in _blocks(positions[0].shape[1], places.size if is_shared else tables.size):
+                parts = [positions[group][:, block] for group in groups]
+                lines = tables[0] if is_shared else tables.repeat(parts[0].shape[1], axis=0)
+                yield places, block, np.hstack(parts), lines
+
     def _alike(self, which: Ints) -> Iterator[tuple[tuple[int, ...], Ints]]:
-        """Groups that one run of the program can simulate, with their places [groups, rows]."""
-        batches, unread = defaultdict(list), int(self.program.contract.observes_reward)
+        """Groups to simulate in one run of the program, with their places [groups, rows].
+
+        Only closed forms' are joined: a user's program may branch on its rows.
+        """
+        batches = defaultdict(list)
         for group, places in self.groups(which):
-            key = len(places), self.lines[which[places], unread:].tobytes()
-            batches[key].append((group, places))
+            is_small = self.exact and len(places) * self.program.width <= _FEW_NUMBERS
+            batches[len(places), None if is_small else group].append((group, places))
         for batch in batches.values():
             groups, each = zip(*batch, strict=True)
             yield groups, np.array(each)

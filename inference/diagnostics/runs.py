@@ -30,7 +30,8 @@ def fresh_run(sampler: Sampler, table: Table, rng: np.random.Generator) -> Itera
     """Populations for the rows of `table`, from the prior of `sampler` and nothing else."""
     stream = sampler.start()
     if len(table.rows):
-        stream = sampler.absorb(stream, table, float(table.weights.sum()))
+        # `generations` refreshes too, but after that alone sound runs disagree more often.
+        stream = sampler.settle(sampler.absorb(stream, table, float(table.weights.sum())), rng)
     return sampler.generations(stream, rng)
 
 

@@ -84,7 +84,7 @@ def test_joint_models_masks_weights_and_no_rows():
 
 def test_arms_that_are_simulated_together_keep_their_own_rates(monkeypatch):
     monkeypatch.setattr("bayesbandit.diagnostics.fit._BLOCK", 1000)
-    arms, trials = np.array([3, 0, 1, 2, 1, 0, 3]), np.array([1, 1, 1, 1, 2, 2, 3]) * 10_000
+    arms, trials = np.array([3, 0, 1, 2, 1, 0, 3]), np.array([1, 1, 1, 1, 2, 4, 3]) * 10_000
     bandit = bb.Bandit(4, seed=0)
     bandit.observe(arms, (1 + arms) * trials // 5, trials=trials)
     data = bandit.to_arviz(100)
