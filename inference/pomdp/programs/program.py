@@ -170,11 +170,14 @@ class Program:
             return Drawn(self.constant[None].repeat(count, axis=0), {}, False)
         return None
 
-    def draw(self, inputs: Sequence[Floats], count: int) -> Drawn:
-        """An independent draw for each of the `count` rows of `inputs`."""
+    def draw(
+        self, inputs: Sequence[Floats], count: int, begun: dict[SiteKey, Floats] | None = None
+    ) -> Drawn:
+        """An independent draw for each of the `count` rows of `inputs`, past the `begun` sites."""
         if known := self.known_draw(inputs, count):
             return known
-        finished = list(self.run(inputs, Handler(), count))
+        start = Paths(np.arange(count), np.ones(count), begun or {})
+        finished = list(self.run(inputs, Handler(), start))
         if len(finished) == 1:
             return Drawn(finished[0].result, finished[0].sites, bool(finished[0].sites))
         results = np.empty((count, self.output.width))
@@ -232,14 +235,14 @@ class Program:
 
     def _run_once(self, run: Run, inputs: Sequence[Floats]) -> Paths:
         audit = run.paths.vectorised not in self._audited
-        before = _random_states() if audit else []
+        before = random_states() if audit else []
         which = run.paths.selection
         arguments = [self.states.unpack(rows[which]) for rows in inputs]
         with run.batch as batch, sites.Intercept(self.name, run.supply):
             wrapped = [batch.wrap(value) for value in arguments]
             handed = dict(wrapped[0]) if inputs and isinstance(wrapped[0], dict) else None
             returned = fields_of(self.function(*wrapped), self.name)
-            if audit and _random_states()[run.drew :] != before[run.drew :]:
+            if audit and random_states()[run.drew :] != before[run.drew :]:
                 raise ValueError(f"{self.name} draws random numbers without pyro.sample")
             self._audited.add(run.paths.vectorised)
             if audit and inputs and batch.vectorised and not (run.visits or batch.reads):
@@ -255,7 +258,7 @@ class Program:
             self.keeps_state = untouched and all(returned[name] is handed[name] for name in handed)
 
 
-def _random_states() -> list[Any]:
+def random_states() -> list[Any]:
     """Torch's first, which a handler's own draws change."""
     legacy: Any = np.random.get_state()  # noqa: NPY002
     with torch._C.DisableTorchFunction():

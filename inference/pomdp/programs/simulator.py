@@ -61,22 +61,26 @@ class ProgramSimulator(Simulator):
         dtypes, traced = self._traces.get(program, (None, None))
         if dtypes != self.layout.dtypes:
             some, traced = [rows[:_TRIAL_ROWS] for rows in inputs], None
+            dtypes = self.layout.dtypes
             # A fault of the program's own comes up again in the ordinary run.
             with isolated(), contextlib.suppress(Untraceable, Exception):
                 drawn = program.draw(some, min(count, _TRIAL_ROWS))
+                dtypes = self.layout.dtypes  # as recorded: another branch may widen them
                 traced = None if program.known_draw(some, 1) else Traced(program, some, drawn)
-            self._traces[program] = self.layout.dtypes, traced
+            self._traces[program] = dtypes, traced
         return traced
 
     def _draw(
         self, program: Program, inputs: Sequence[Floats], count: int, rng: np.random.Generator
     ) -> Drawn:
+        begun: dict[SiteKey, Floats] = {}
         traced = self._traced(program, inputs, count)
-        drawn = traced.draw(inputs, count, rng) if traced else program.known_draw(inputs, count)
-        if drawn:
+        if drawn := traced and traced.draw(inputs, count, rng, begun):
             return drawn
+        if known := program.known_draw(inputs, count):
+            return known
         with isolated(int(rng.bit_generator.random_raw())):
-            return program.draw(inputs, count)
+            return program.draw(inputs, count, begun)
 
     def draw_initial(self, count: int, rng: np.random.Generator) -> Drawn:
         return self._draw(self.start, [], count, rng)

@@ -2,8 +2,8 @@
 
 The program is recorded once, as a function of the states and of its sites' values. That gives a
 tape for each site's parameters, from which NumPy draws, one for the result and one for the log
-density. It needs the same sites on every branch. Whatever a tape makes no number of is left to an
-ordinary run, which raises the user's own error.
+density. It needs the same sites on every branch. Whatever a tape makes no number of, or is in
+doubt about (see `fidelity`), is left to an ordinary run, which raises the user's own error.
 """
 
 import itertools
@@ -17,14 +17,13 @@ import torch
 from torch import Tensor
 
 from bayesbandit.inference.pomdp.programs import sites
-from bayesbandit.inference.pomdp.programs.batching import Stacking
+from bayesbandit.inference.pomdp.programs.fidelity import Faithful, doubt
 from bayesbandit.inference.pomdp.programs.layout import fields_of
 from bayesbandit.inference.pomdp.programs.likelihood import equal_rows
-from bayesbandit.inference.pomdp.programs.program import Program
+from bayesbandit.inference.pomdp.programs.program import Program, random_states
 from bayesbandit.inference.pomdp.simulation import Drawn, SiteKey
 from bayesbandit.inference.tape.escapes import Untraceable
 from bayesbandit.inference.tape.graph import Graph, Node
-from bayesbandit.inference.tape.instructions import Op
 from bayesbandit.inference.tape.recorder import record
 from bayesbandit.inference.tape.schedule import make_tape
 from bayesbandit.models.arrays import Floats
@@ -32,7 +31,8 @@ from bayesbandit.models.arrays import Floats
 _MAX_NODES = 1500
 """A tape works number by number, so past this size torch is the quicker on large batches."""
 _MAX_SITE_SIZE = 100
-_NO_ROWS = np.empty((0, 0)), np.empty(0)
+_ABOVE_0, _BELOW_1 = np.finfo(np.float64).tiny, np.nextafter(1.0, 0.0)
+"""As in torch, a draw never rounds to an end of its support, where it has no finite density."""
 
 Generator = np.random.Generator
 
@@ -51,6 +51,14 @@ def _bernoulli(rng: Generator, probs: Floats) -> Any:
     return rng.random(probs.shape) < probs
 
 
+def _beta(rng: Generator, ones: Floats, zeros: Floats) -> Floats:
+    return rng.beta(ones, zeros).clip(_ABOVE_0, _BELOW_1)
+
+
+def _gamma(rng: Generator, shape: Floats, rate: Floats) -> Floats:
+    return rng.gamma(shape, 1 / rate).clip(_ABOVE_0)
+
+
 def _normal(rng: Generator, loc: Floats, scale: Floats) -> Floats:
     if scale.min() < 0:
         raise ValueError("a scale is negative")
@@ -63,11 +71,11 @@ def _multivariate_normal(rng: Generator, loc: Floats, root: Floats) -> Floats:
 
 _SAMPLERS: dict[type, tuple[str, Callable[..., Any]]] = {
     dist.Bernoulli: ("probs", _bernoulli),
-    dist.Beta: ("concentration1 concentration0", Generator.beta),
+    dist.Beta: ("concentration1 concentration0", _beta),
     dist.Binomial: ("total_count probs", lambda rng, n, p: rng.binomial(n.astype(np.int64), p)),
     dist.Categorical: ("probs", _categorical),
     dist.Exponential: ("rate", lambda rng, rate: rng.exponential(1 / rate)),
-    dist.Gamma: ("concentration rate", lambda rng, shape, rate: rng.gamma(shape, 1 / rate)),
+    dist.Gamma: ("concentration rate", _gamma),
     dist.LogNormal: ("loc scale", Generator.lognormal),
     dist.MultivariateNormal: ("loc scale_tril", _multivariate_normal),
     dist.Normal: ("loc scale", _normal),
@@ -108,10 +116,11 @@ class Traced:
         graph = _SmallGraph()
         nodes = [graph.position(line) for line in range(self._height)]
         recorded = record(self._run, [(torch.tensor(example), nodes)])
-        # An index out of range is NaN on a tape, and must not be lost in a comparison.
-        faults = sum(node * 0.0 for node in list(graph.nodes.values()) if node.op is Op.LOOKUP)
-        tapes = [make_tape(list(outputs + faults)) for outputs in recorded.values()]
-        self._result, self._density, *self._parameters = tapes
+        graph.limit = math.inf
+        result, density, *parameters = recorded.values()
+        self._result = make_tape(list(result + doubt(result, list(result))))
+        self._density = make_tape(list(density + doubt(itertools.chain(*parameters))))
+        self._parameters = [make_tape(list(each + doubt(each))) for each in parameters]
         for blank in self._blanks:
             program.output.pack({name: x.numpy()[None] for name, x in blank.items()}, program.name)
         again = self.replay(inputs, drawn.sites, count)
@@ -132,8 +141,11 @@ class Traced:
             return value
 
         arguments = [program.states.assemble(column[lines], _cast) for lines in self._input_lines]
-        with Stacking(), sites.Intercept(program.name, supply):
+        before = random_states()
+        with Faithful(), sites.Intercept(program.name, supply):
             returned = fields_of(program.function(*arguments), program.name)
+        if random_states() != before:
+            raise Untraceable("a branch draws random numbers without pyro.sample")
         found = {
             key: _Site(
                 family,
@@ -147,13 +159,17 @@ class Traced:
         self._sites = found
         self._blanks.append({name: torch.zeros_like(x) for name, x in returned.items()})
         result = _joined([returned[name] for name in program.output.fields])
+        result[0] += 0 * column[:1].sum()  # a constant would not turn NaN where a branch raises
         by_site = {repr(key): _joined(each) for key, (_, each, _) in met.items()}
         return {"result": result, "density": total, **by_site}
 
-    def draw(self, inputs: Sequence[Floats], count: int, rng: Generator) -> Drawn | None:
-        matrix, values = self._matrix(inputs, {}, count), {}
+    def draw(
+        self, inputs: Sequence[Floats], count: int, rng: Generator, values: dict[SiteKey, Floats]
+    ) -> Drawn | None:
+        """Fills `values`, which an ordinary run must keep: new ones would favour some outcomes."""
+        matrix = self._matrix(inputs, {}, count)
         for (key, site), tape in zip(self._sites.items(), self._parameters, strict=True):
-            numbers, parameters = tape.run(matrix, *_NO_ROWS), []
+            numbers, parameters = tape.run(matrix), []
             if not np.isfinite(numbers).all():
                 return None
             for shape in site.shapes:
@@ -179,7 +195,7 @@ class Traced:
         if values.keys() != self._sites.keys():
             return None
         matrix = self._matrix(inputs, values, count)
-        logs = self._density.run(matrix, *_NO_ROWS)[0]
+        logs = self._density.run(matrix)[0]
         if (void := logs == -np.inf).any():  # the rest of the program must not meet those values
             matrix[:, void] = matrix[:, [void.argmin()]]
         results = self._results(matrix) if logs.max() < np.inf else None
@@ -195,7 +211,7 @@ class Traced:
             for key, site in self._sites.items()
         }
         if len(given) == len(fields) and not dtypes:  # the result can only be `values`
-            logs = self._density.run(self._matrix(inputs, given, count), *_NO_ROWS)[0]
+            logs = self._density.run(self._matrix(inputs, given, count))[0]
             return logs if logs.max() < np.inf else None
         found = self.replay(inputs, given, count)
         return None if found is None else np.where(equal_rows(found[0], values), found[1], -np.inf)
@@ -211,7 +227,7 @@ class Traced:
         return matrix
 
     def _results(self, matrix: Floats) -> Floats | None:
-        lines = self._result.run(matrix, *_NO_ROWS)
+        lines = self._result.run(matrix)
         if not np.isfinite(lines).all():
             return None
         self._program.output.note_values(lines.T)
@@ -219,8 +235,10 @@ class Traced:
 
 
 class _SmallGraph(Graph):
+    limit: float = _MAX_NODES
+
     def node(self, *arguments: Any, **options: Any) -> Node:
-        if len(self.nodes) > _MAX_NODES:
+        if len(self.nodes) > self.limit:
             raise Untraceable("it is too large")
         return super().node(*arguments, **options)
 
