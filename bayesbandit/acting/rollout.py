@@ -20,6 +20,7 @@ from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
 
 _IGNORED_BITS = 12  # of a probability's 52: beliefs that differ only in these are the same
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-spread bits
 
 
 class Turn(NamedTuple):
@@ -122,7 +123,11 @@ class Rollout:
     def _distinct(self, beliefs: sparse.csr_array) -> tuple[sparse.csr_array, Ints]:
         """The distinct rows, by a 64-bit hash, and which of them each row is."""
         rounded = (beliefs.data.view(np.uint64) + 2 ** (_IGNORED_BITS - 1)) >> _IGNORED_BITS
-        codes = np.add.reduceat(rounded * self._salts[beliefs.indices], beliefs.indptr[:-1])
+        terms = rounded + self._salts[beliefs.indices]
+        for _ in range(2):  # round numbers such as 1 differ only in their highest bits
+            terms ^= terms >> 32
+            terms *= _MIXER
+        codes = np.add.reduceat(terms, beliefs.indptr[:-1])
         _, kept, same = np.unique(codes, return_index=True, return_inverse=True)
         if len(kept) > 0.9 * len(codes):  # too few repeats to pay for the copy
             return beliefs, np.arange(len(codes))

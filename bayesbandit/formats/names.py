@@ -75,7 +75,8 @@ def to_json(names: Sequence[Any]) -> Any:
     if isinstance(names, Combinations):
         return {"combinations": [list(values) for values in names.lists]}
     if hasattr(names, "rows"):
-        return {"example": names[0], "rows": names.rows.ravel().tolist()}
+        compact = {"example": names[0], "rows": names.rows.ravel().tolist()}
+        return compact if _is_plain(names[0]) else None
     listed = list(names)
     return listed if all(map(_is_plain, listed)) else None
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import bayesbandit as bb
 from tests.exact.oracle import scale, tree_value
@@ -110,3 +111,13 @@ def test_an_episode_ends_with_no_observation_on_a_table_as_on_programs():
     solution = bb.solve(model, precision=0.01)
     for episode in solution.run(seed=0), solution.run(model, seed=0):
         assert [seen is None for _, seen, _ in episode] == [False] * (len(episode) - 1) + [True]
+
+
+def test_certainty_of_one_state_is_never_taken_for_that_of_another():
+    """A probability of 1 has few bits set, which a weak hash of beliefs cannot tell apart."""
+    count = 30_000
+    stay = sparse.eye_array(count, format="csr")
+    model = bb.TabularPOMDP([stay], [np.ones((count, 1))], np.ones((1, count)), discount=0.5)
+    beliefs, rows = bb.solve(model, horizon=1).rollout()._distinct(sparse.vstack([stay, stay]))
+    assert beliefs.shape[0] == count
+    np.testing.assert_array_equal(beliefs.indices[rows], np.tile(np.arange(count), 2))

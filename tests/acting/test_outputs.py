@@ -12,6 +12,7 @@ from matplotlib import pyplot
 import bayesbandit as bb
 from bayesbandit.solvers import AlphaVectors
 from tests.formats.samples import assert_same, random_model, tiger
+from tests.pomdp.programs import pomdp
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +121,9 @@ def test_the_plots_show_the_solution(solution):
     with pytest.raises(ValueError, match="2 states"):
         bb.plots.plot_alphas(bb.solve(random_model(0, seen=False), horizon=1))
     pyplot.close("all")
+
+
+@pytest.mark.parametrize("field", [0, (0, 1)])
+def test_states_whose_fields_json_cannot_name_are_saved_by_position(field, tmp_path):
+    bb.solve(pomdp(lambda: {field: 3})).save(tmp_path / "policy.npz")
+    assert list(bb.Solution.load(tmp_path / "policy.npz").model.states) == [0]
