@@ -72,6 +72,14 @@ def test_particles_give_the_closed_forms_index(draw, model, rewards):
     assert misses.std() < 0.08
 
 
+def test_the_quick_index_of_a_slow_learner_over_a_long_horizon():
+    rng, expected = np.random.default_rng(0), gittins_index(Normal(0, 1, 17), discount=0.999).value
+    for _ in range(10):
+        loc = rng.normal(size=1000)
+        particles = particles_of(stats.norm, rng, loc, loc, np.full(1000, 17.0))
+        assert quick_index(particles, 0.999, rng)[0] == pytest.approx(expected, abs=0.35)
+
+
 def test_outcome_counts_are_exact():
     rates, weights = np.array([0.1, 0.45, 0.9]), np.array([0.6, 0.3, 0.1])
     values = np.array([-0.5, 0.2, 2.4])

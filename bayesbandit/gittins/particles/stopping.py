@@ -104,13 +104,17 @@ class Rule:
         paths = self._simulate(self._tracked, count, rng)
         index, first = self._guess.bonus, self._schedule.elapsed[0]
         spans, earlier = np.diff(self._schedule.elapsed), gains.copy()
+        best = Earnings(-math.inf, first)
         for _ in range(_MOST_FITS):
             gains[:] = earlier
             gain, time = _fit(paths, spans, index - self._guess.bonus, gains, self._thresholds)
-            index += (step := (gain - first * index) / (first + time))
-            if abs(step) < _SETTLED:
+            step = (gain - first * index) / (first + time)
+            # Thresholds are fitted one at a time, so a later rule may earn less.
+            best = max(best, Earnings(index + step, first + time))
+            if abs(best.rate - index) < _SETTLED:
                 break
-        return Earnings(index, first + time)
+            index = best.rate
+        return best
 
     def score(self, arm: FiniteArm, count: int, rng: np.random.Generator) -> Earnings:
         """On `count` paths of `arm`, which has the same outcomes."""
