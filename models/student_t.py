@@ -15,8 +15,8 @@ from bayesbandit.models.units import CLOSE, are_close, typical_size
 
 _FINEST = 1e-6
 """In units: the least scale, whatever the resolution."""
-_COARSER = 7.3
-"""The smallest difference of unrounded rewards shrinks all the time: refit at this factor."""
+_UNEVEN = 7.3
+"""Differences this far apart are not steps of one grid. No whole number, which could tie."""
 _BLUR = 0.25
 """About the sd of a rounding error, as a share of the step."""
 
@@ -28,8 +28,8 @@ class StudentT(RewardModel):
     The priors are relative to a typical reward, `centre`, and a typical distance from it, `unit`.
 
     Where most rewards are equal, a t would shrink to a spike on them, and all arms look alike.
-    So rewards count as rounded to `resolution`, which under an open unit is at least their
-    smallest difference; and a reward of exactly 0, for "nothing", as rounded to a whole unit.
+    So rewards count as rounded to `resolution`, which under an open unit is at least the step of
+    any grid that they lie on; and a reward of exactly 0, for "nothing", as rounded to a whole unit.
     """
 
     df: float = 3.0
@@ -48,14 +48,17 @@ class StudentT(RewardModel):
         if self.unit:
             return replace(self, centre=centre)
         unit = typical_size(rewards - centre) or typical_size(rewards)
-        gaps = np.diff(np.unique(rewards)).tolist()
-        resolution = max(self.resolution, min(gaps, default=0.0))
+        resolution = max(self.resolution, _grid_step(rewards))
         return replace(self, centre=centre, unit=unit, resolution=resolution)
 
     def is_close_to(self, other: Self) -> bool:
         shift, unit = abs((self.centre or 0.0) - (other.centre or 0.0)), self.unit or 0.0
-        is_as_fine = other.resolution <= _COARSER * max(self.resolution, _FINEST * unit)
-        return are_close(self.unit, other.unit) and shift <= CLOSE * unit and is_as_fine
+        finer, coarser = sorted([self.resolution, other.resolution])
+        return (
+            are_close(self.unit, other.unit)
+            and shift <= CLOSE * unit
+            and coarser <= _UNEVEN * finer
+        )
 
     def __call__(self, reward: Any) -> None:
         unit = self.unit or 1.0
@@ -69,3 +72,8 @@ class StudentT(RewardModel):
         with pyro.plate("rows", len(reward)):
             blurred = scale + _BLUR * unit * (reward == 0)
             pyro.sample("reward", dist.StudentT(float(self.df), loc, blurred), obs=reward)
+
+
+def _grid_step(rewards: Floats) -> float:
+    gaps = np.diff(np.unique(rewards))
+    return float(gaps.min()) if len(gaps) and _UNEVEN * gaps.min() > np.median(gaps) else 0.0

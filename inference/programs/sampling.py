@@ -138,7 +138,7 @@ def _sample(site: Site) -> torch.Tensor:
 def _correlation_root(concentration: torch.Tensor, shape: torch.Size) -> torch.Tensor:
     """By partial correlations (Lewandowski, Kurowicka and Joe 2009). Past two dimensions, torch's
     own draws are wider than its density."""
-    columns = torch.tril_indices(*shape[-2:], -1)[1]
+    columns = torch.tril_indices(shape[-1], shape[-1], -1)[1]
     shapes = (concentration[..., None] + (shape[-1] - 2 - columns) / 2).expand(*shape[:-2], -1)
     first, second = (torch._standard_gamma(shapes).log() for _ in range(2))
     return CorrCholeskyTransform()((first - second) / 2)

@@ -126,7 +126,7 @@ class Sampler:
         population, known = stream.population, stream.table
         if stream.fade < _RESTARTED or not stream.effective_size > 0:
             population, known, at_end = self.prior, self._nothing, None
-        for stage in [*_subsamples(known, table, rng), table]:
+        for stage in [*_subsamples(self.target.dim, known, table, rng), table]:
             start, end = self.target.given(*known), self.target.given(*stage)
             is_one_step = stage is table and known is stream.table
             population = self._carry(population, start, end, at_end if is_one_step else None, rng)
@@ -239,10 +239,12 @@ def warn_if_unmixed(populations: list[Population]) -> None:
         )
 
 
-def _subsamples(known: Table, table: Table, rng: np.random.Generator) -> list[Table]:
+def _subsamples(dim: int, known: Table, table: Table, rng: np.random.Generator) -> list[Table]:
     """Growing random parts of a large `table`, so that most tempering steps are cheap."""
+    # A part with few rows for each parameter would leave the long way still to go.
+    least = max(SETTLED_ROWS, _SUBSAMPLE_GROWTH * dim, 2 * len(known.rows))
     size, sizes = len(table.rows), []
-    while (size := size // _SUBSAMPLE_GROWTH) >= max(SETTLED_ROWS, 2 * len(known.rows)):
+    while (size := size // _SUBSAMPLE_GROWTH) >= least:
         sizes.append(size)
     order = rng.permutation(len(table.rows) if sizes else 0)
     return [Table(table.rows[order[:size]], table.weights[order[:size]]) for size in sizes[::-1]]

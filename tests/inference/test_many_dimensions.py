@@ -1,11 +1,17 @@
 """Regressions with many weights, against their closed forms."""
 
+import functools
+
 import numpy as np
 import pyro
 import pyro.distributions as dist
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import softmax
 
+from bayesbandit.inference.smc.funnel import fit_funnel
 from tests.inference.oracles import assert_close, draws, fit, weighted_moments
 from tests.inference.programs import regression
 
@@ -91,3 +97,37 @@ def test_decisions_reach_the_neck_of_the_funnel_while_rows_are_few(rows, learns_
     assert sd == pytest.approx(expected[1][1], rel=0.3)
     found = {name: np.log(x) for name, x in draws(posterior).items() if name != "weights"}
     assert_close(found, {"noise": expected[1]} | ({"spread": expected[0]} if learns_spread else {}))
+
+
+@functools.cache
+def charts():
+    """Of a regression with a learnt sd, a density in them, and positions that it likes."""
+
+    def model(features, reward):
+        noise = pyro.sample("noise", dist.LogNormal(0.0, 0.7))
+        spread = pyro.sample("spread", dist.Exponential(0.1))
+        prior = dist.MultivariateNormal(torch.zeros(8), spread**2 * (torch.eye(8) + 1))
+        weights = pyro.sample("weights", prior)
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Normal(features @ weights, noise), obs=reward)
+
+    rng = np.random.default_rng(0)
+    posterior = fit(model, "bulk", features=rng.normal(size=(4, 8)), reward=20 * rng.normal(size=4))
+    program, density = posterior.program, posterior.density(0)
+    population = next(posterior.generations(0, rng))
+    return (program.chart, fit_funnel(program, population, density)), density, population.position
+
+
+@given(which=st.integers(0, 1), particle=st.integers(0, 255))
+def test_a_chart_has_the_jacobian_and_the_gradient_that_it_claims(which, particle):
+    both, density, position = charts()
+    chart, position = both[which], position[:, [particle]].copy()
+    coordinates, log_jacobian = chart.enter(position)
+    np.testing.assert_allclose(chart.leave(coordinates)[0], position, atol=1e-7)
+
+    nudged = [coordinates + nudge * np.eye(len(position)) for nudge in (-1e-4, 1e-4)]
+    below, above = (chart.leave(each)[0] for each in nudged)
+    assert np.linalg.slogdet((above - below) / 2e-4)[1] == pytest.approx(log_jacobian[0], abs=1e-3)
+    below, above = (chart.evaluate(density, each, False).log_density for each in nudged)
+    slope = chart.evaluate(density, coordinates, True).gradient[:, 0]
+    np.testing.assert_allclose(slope, (above - below) / 2e-4, rtol=0.02, atol=0.02)

@@ -86,13 +86,12 @@ class _Memory:
     def after(self, parts: list[Chains]) -> float:
         current = _stacked(parts).clip(*self.fences)
         variance = current.var(1)
-        largest_by_chance = np.sqrt(2 * np.log(len(current)) / current.shape[1]) + 0.1
-        drift = max(_DRIFT, 1.6 * largest_by_chance)  # copies make means noisier
-        if (np.square((current - self.latest).mean(1)) > drift**2 * variance).any():
+        if (np.square((current - self.latest).mean(1)) > _DRIFT**2 * variance).any():
             self.origin = current  # what they have forgotten on the way does not count
         self.latest = current
         distance = np.square(current - self.origin).mean(1)
         correlation = 1 - distance / (variance + self.origin.var(1))
+        largest_by_chance = np.sqrt(2 * np.log(len(current)) / current.shape[1]) + 0.1
         left = max(correlation.mean(), correlation.max() - largest_by_chance)
         self.left = float(np.clip(np.nan_to_num(left, nan=1.0), 0.0, 1.0))
         return self.left
