@@ -139,3 +139,12 @@ def test_common_ways_to_write_a_transition_are_traced(idiom):
     rows = rows_of(posterior, [[("go", 1), ("go", 1), ("go", 2), ("go", 0)]])
     found = posterior.target.log_likelihood(special.logit([[0.2]]), rows)
     assert found[0, 0] == pytest.approx(np.log(0.2**3 * 0.8))
+
+
+def test_a_finite_parameter_that_a_tape_would_misread_is_learnt():
+    def program():
+        k = pyro.sample("k", dist.Categorical(torch.ones(6)))
+        return pomdp(observation=lambda state, action: coin("o", 0.1 + 0.7 * (k / 10 <= 0.3)))
+
+    draws = bb.learn(program, [[("go", 1)] * 3], particles=500).draws(2000)["k"]
+    assert np.mean(draws == 3) == pytest.approx(0.8**3 / (4 * 0.8**3 + 2 * 0.1**3), abs=0.06)

@@ -114,8 +114,9 @@ def batched(function: Function, position: Floats, values: Floats, ways: int) -> 
             if ways <= most:
                 variant = functools.partial(function, singly=singly)
                 traced = Traced(variant, position[:, 0], values[0])
+                others, last = np.ascontiguousarray(position[:, 1:]), values[-1:]
                 with isolated():
-                    plain = variant(torch.tensor(position[:, -1]), torch.tensor(values[-1])).numpy()
-                if same(plain, traced.logs(position, values)[-len(plain) :, -1]):
+                    plain = [variant(x, torch.tensor(last[0])) for x in torch.tensor(others.T)]
+                if same(np.column_stack(plain), traced.logs(others, last)):
                     return traced
     return Untraced(function, position, values)

@@ -49,9 +49,9 @@ class Tables:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
         draws = _plausible_draws(parameters)
-        self._probes = np.ascontiguousarray(draws[:, :_FEW_DRAWS])
         compared = _SOME_DRAWS if parameters.has_finite_sites else _FEW_DRAWS
-        self.typical, *others = parameters.models(draws[:, :compared])
+        self._probes = np.ascontiguousarray(draws[:, :compared])
+        self.typical, *others = parameters.models(self._probes)
         try:
             self.table: Any = tabulate_states(self.typical)
         except NotFinite as error:
