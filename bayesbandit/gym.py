@@ -95,7 +95,7 @@ class POMDPEnv(_Episodes):
             )
 
     def _observation_width(self) -> int:
-        from bayesbandit.solvers.sampled.state_cells import wander
+        from bayesbandit.solvers.sampled.wandering import wander
 
         rng, programs = np.random.default_rng(0), simulator(self.model)
         states = wander(programs, 1000, rng)  # type: ignore[arg-type]

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from bayesbandit.solvers.sampled.wandering import wander as wander
