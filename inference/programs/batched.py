@@ -94,8 +94,8 @@ class Untraced:
 
     def _rows(self, particles: torch.Tensor, lines: Floats) -> torch.Tensor:
         rows = self._run(particles, lines)["rows"].detach()
-        if rows.ndim == 2:
-            return rows
+        if rows.ndim == 2 or len(lines) == 1:
+            return rows.reshape(len(particles), -1)
         return torch.cat([self._rows(particles, line[None]) for line in lines], 1)
 
     def _run(self, particles: torch.Tensor, lines: Floats) -> dict[str, torch.Tensor]:

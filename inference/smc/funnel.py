@@ -101,9 +101,10 @@ def fit_funnel(target: Target, population: Population, density: Density) -> Funn
     if not has_both or not target.has_gradient or target.dim not in _DIMENSIONS:
         return None
     centre, sd = moments(population.position, population.weights)
-    if not (found := _find_scales(target, density, centre, sd)):
+    if not (found := _find_scales(target, density, centre, sd, _DEPTH)):
         return None
-    of_prior = _find_scales(target, target.prior, centre, sd)
+    # Even a well known one would keep the rest from being Gaussian.
+    of_prior = _find_scales(target, target.prior, centre, sd, _DEPTH / 100)
     scales = np.array(sorted(found | of_prior))
     rest = np.setdiff1d(np.flatnonzero(~target.discrete), scales)
     # The target's chart mends a funnel of the prior alone, and for less.
@@ -140,7 +141,9 @@ def fit_chart(target: Target, population: Population, density: Density) -> Funne
     return replace(funnel, follows=gains > -(_DEPTH**2) / 2) if gains.max() > _DEPTH**2 else None
 
 
-def _find_scales(target: Target, density: Density, centre: Floats, sd: Floats) -> set[int]:
+def _find_scales(
+    target: Target, density: Density, centre: Floats, sd: Floats, depth: float
+) -> set[int]:
     """The scalars that change the curvature along one line through the other coordinates."""
     scalars = np.array(target.scalars)
     line = sd[:, 0] * np.sin(np.arange(target.dim) ** 2 + 1) * ~target.discrete
@@ -149,7 +152,7 @@ def _find_scales(target: Target, density: Density, centre: Floats, sd: Floats) -
     probes = centre + np.hstack([shifts, -shifts])
     slopes = line @ density(np.hstack([probes, probes + _NUDGE * line[:, None]]), True).gradient
     above, below = np.split(np.subtract(*np.split(slopes, 2)), 2)
-    return set(scalars[np.abs(np.log(above / below)) / 4 > _DEPTH].tolist())
+    return set(scalars[np.abs(np.log(above / below)) / 4 > depth].tolist())
 
 
 def _curvature(density: Density, at: Floats, rest: Ints, sd: Floats) -> Floats:

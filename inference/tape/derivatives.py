@@ -35,6 +35,8 @@ _PARTIALS: dict[Op | Form, Callable[..., tuple[Scalar, ...]]] = {
     Op.EXP: lambda r, x: (r,),
     Op.EXPM1: lambda r, x: (r + 1.0,),
     Op.LOG: lambda r, x: (divide(1.0, x),),
+    Op.LOG2: lambda r, x: (divide(1 / math.log(2), x),),
+    Op.LOG10: lambda r, x: (divide(1 / math.log(10), x),),
     Op.LOG1P: lambda r, x: (divide(1.0, x + 1.0),),
     Op.SIGMOID: lambda r, x: (r * (1.0 - r),),
     Op.SOFTPLUS: lambda r, x: (call(Op.SIGMOID, x),),

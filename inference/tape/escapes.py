@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,47 @@ class Untraceable(BaseException):
     """The function does what no graph can. No `except Exception` of its own may swallow this."""
 
 
+class _Number(torch.Tensor):
+    """What `.item()` gives. Like a Python number it never changes in place, and compares to True
+    or False; it refuses to be a key."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        raise Untraceable("it uses a tensor's number as a key")
+
+
+def _number(x: torch.Tensor) -> _Number | bool:
+    """A truth value is a branch."""
+    return bool(x) if x.dtype == torch.bool else x.reshape(()).clone().as_subclass(_Number)
+
+
+def _plain(x: Any) -> Any:
+    """With an ordinary tensor for a `_Number`, also in a list."""
+    if type(x) in (list, tuple):
+        return type(x)(map(_plain, x))
+    return x.as_subclass(torch.Tensor) if isinstance(x, _Number) else x
+
+
+def _method(operation: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        result = operation(*_plain(operands[::-1] if reflected else operands))
+        return (
+            _number(result)
+            if all(isinstance(x, _Number | int | float) for x in operands)
+            else result
+        )
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    for _side in ("", "i", "r"):
+        setattr(_Number, f"__{_side}{_name}__", _method(getattr(operator, _name), _side == "r"))
+for _name in ("neg", "pos", "abs", "lt", "le", "eq", "ne", "ge", "gt"):
+    setattr(_Number, f"__{_name}__", _method(getattr(operator, _name)))
+
+
 class Escapes(TorchFunctionMode):
     """`knows` tells the tensors that depend on the function's inputs."""
 
@@ -29,7 +71,7 @@ class Escapes(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        self.last_call = name
+        self.last_call, args = name, _plain(args)
         if name in ("tensor", "as_tensor", "new_tensor") and args:
             data, dtype = args[name == "new_tensor"], kwargs.get("dtype")
             if isinstance(data, list | tuple) and any(map(self.knows, tree_leaves(data))):
@@ -58,17 +100,13 @@ class Escapes(TorchFunctionMode):
         return self.knows(mask) and mask.dtype == torch.bool and isinstance(value, int | float)
 
 
-def _scalar(x: torch.Tensor) -> torch.Tensor:
-    return x.reshape(()).clone()
-
-
 def _index(x: torch.Tensor) -> int:
     """A branch for each whole number, until the list that it indexes has ended."""
     return next(k for k in (itertools.count(-1, -1) if x < 0 else itertools.count()) if x == k)
 
 
 _REWRITES: dict[str, Callable[..., Any]] = {
-    "item": _scalar,
+    "item": _number,
     "__index__": _index,
     "__bool__": lambda x: bool(x if x.dtype == torch.bool else x != 0),
     # Torch's would read the largest index.
@@ -94,21 +132,28 @@ def keeping_tensors(function: types.FunctionType) -> types.FunctionType:
     return copy
 
 
-def _or_else(on_tensor: Callable[..., Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+def _or_else(
+    on_tensor: Callable[..., Any], otherwise: Callable[..., Any], gives_number: bool
+) -> Callable[..., Any]:
     def either(*args: Any, **kwargs: Any) -> Any:
         is_tensor = len(args) == 1 and not kwargs and isinstance(args[0], torch.Tensor)
-        return on_tensor(args[0].double()) if is_tensor else otherwise(*args, **kwargs)
+        if not is_tensor:
+            return otherwise(*args, **kwargs)
+        result = on_tensor(args[0].double())
+        return _number(result) if gives_number or isinstance(args[0], _Number) else result
 
     return either
 
 
 def _stand_ins() -> dict[int, Any]:
-    found: dict[int, Any] = {id(float): _or_else(_scalar, float)}
+    found: dict[int, Any] = {id(float): _or_else(torch.clone, float, True)}
     for module in (math, np):
         found[id(module)] = twin = types.SimpleNamespace(**vars(module))
         for name in vars(module).keys() & _ALSO_IN_TORCH:
             original = getattr(module, name)
-            found[id(original)] = vars(twin)[name] = _or_else(getattr(torch, name), original)
+            found[id(original)] = vars(twin)[name] = _or_else(
+                getattr(torch, name), original, module is math
+            )
     return found
 
 

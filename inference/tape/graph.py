@@ -2,6 +2,9 @@
 
 Equal expressions are one node, and products are regrouped so that factors which do not change
 from row to row, or from particle to particle, are multiplied with each other first.
+
+That changes the last digit, which a threshold or a floor can turn into a different model where
+numbers are round. So what depends on the row alone is computed exactly as it was written.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +21,7 @@ PARTICLE, ROW = 1, 2
 BOTH = PARTICLE | ROW
 
 _LONG_DOT = 8
+_EXACT = {Op.EXP: Op.EXACT_EXP, Op.LOG: Op.EXACT_LOG}
 
 
 class Form(Enum):
@@ -109,7 +113,7 @@ def _multiply(a: Scalar, b: Scalar) -> Scalar:
         return a * b
     if b == 1:
         return a
-    if a.op is Op.MULTIPLY:
+    if a.op is Op.MULTIPLY and level(a, b) != ROW:
         inner, factor = a.arguments
         if level(factor, b) < level(inner):
             return _multiply(inner, factor * b)
@@ -118,6 +122,7 @@ def _multiply(a: Scalar, b: Scalar) -> Scalar:
 
 def call(op: Op, *arguments: Any) -> Scalar:
     """One of the machine's pure functions."""
+    op = op if level(*arguments) & PARTICLE else _EXACT.get(op, op)
     if level(*arguments):
         return _node(op, *arguments)
     return float(machine.evaluate(op, *arguments)[0])
@@ -137,7 +142,7 @@ def total(terms: Iterable[Scalar]) -> Scalar:
 
 
 def divide(a: Scalar, b: Scalar) -> Scalar:
-    if level(b) != level(a, b):
+    if level(b) != level(a, b) == BOTH:  # the reciprocal then leaves the loop over rows
         return a * call(Op.DIVIDE, 1.0, b)
     return call(Op.DIVIDE, a, b)
 

@@ -48,6 +48,12 @@ class Op(IntEnum):
     SIN = auto()
     COS = auto()
     ATAN = auto()
+    # The C library's, which are slower than EXP and LOG, and round as torch does.
+    EXACT_EXP = auto()
+    EXACT_LOG = auto()
+    LOG2 = auto()
+    LOG10 = auto()
+    POWER = auto()
     ERF = auto()
     ERFC = auto()
     LOG_NDTR = auto()

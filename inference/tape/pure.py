@@ -103,11 +103,11 @@ def _special(op: int, result: Floats, x: Floats, y: Floats) -> None:
             result[i] = functions.digamma(x[i])
     else:
         for i in range(len(result)):
-            result[i] = _from_math(op, x[i]) if op <= Op.ERFC else _from_scipy(op, x[i], y[i])
+            result[i] = _from_math(op, x[i], y[i]) if op <= Op.ERFC else _from_scipy(op, x[i], y[i])
 
 
 @inlined
-def _from_math(op: int, x: float) -> float:
+def _from_math(op: int, x: float, y: float) -> float:
     if op == Op.EXPM1:
         return math.expm1(x)
     if op == Op.TANH:
@@ -118,6 +118,16 @@ def _from_math(op: int, x: float) -> float:
         return math.cos(x)
     if op == Op.ATAN:
         return math.atan(x)
+    if op == Op.EXACT_EXP:
+        return math.exp(x)
+    if op == Op.EXACT_LOG:
+        return math.log(x)
+    if op == Op.LOG2:
+        return np.log2(x)
+    if op == Op.LOG10:
+        return math.log10(x)
+    if op == Op.POWER:
+        return math.pow(x, y)
     return math.erf(x) if op == Op.ERF else math.erfc(x)
 
 

@@ -80,7 +80,7 @@ class _Scheduler:
 
     def _fusable(self, node: Node) -> Node | None:
         """A product that only this sum uses."""
-        if node.op in (Form.ADD, Form.SUM):
+        if node.op in (Form.ADD, Form.SUM) and node.level != ROW:  # fusing rounds differently
             for term in reversed(node.arguments):
                 is_product = isinstance(term, Node) and term.op is Op.MULTIPLY
                 if is_product and self.uses[term] == 1 and self._stage(term) == self._stage(node):

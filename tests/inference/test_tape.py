@@ -148,6 +148,37 @@ def test_the_gradient_by_a_gammas_shape_which_torch_lacks():
     np.testing.assert_allclose(found, [(above + below) / 2, (above - below) / 2e-5], rtol=1e-5)
 
 
+def added_in_place(x):
+    first = second = x.item()
+    second += 1
+    return first
+
+
+ON_THE_EDGE = {
+    "key": lambda x: {3: 5.0}.get(x.item(), 0.0),
+    "derived key": lambda x: {4: 5.0}.get(x.item() + 1, 0.0),
+    "truths": lambda x: (x > 1).item() + (x > 2).item(),
+    "comparisons": lambda x: (x.item() > 1) + (1 * x.item() > 2),
+    "in place": added_in_place,
+    "quotient": lambda x: (x / 10 <= 0.3) + 2 * (x / 49 * 49).floor(),
+    "product": lambda x: (x * 0.1 * 10).floor() + (x * 0.1 - 0.1 * 3).sign(),
+    "logarithms": lambda x: (x + 5).log2().floor() + (10**x).log10().floor() + (2**x % 2),
+    "natural": lambda x: ((x + 5).log() / np.log(2)).floor(),
+}
+
+
+@pytest.mark.parametrize("name", ON_THE_EDGE)
+def test_round_numbers_fall_on_the_same_side_as_in_torch(name):
+    def function(position, lines):
+        return {"rows": torch.stack([position[0] * ON_THE_EDGE[name](x) for x in lines[:, 0]])}
+
+    position, lines = np.ones((1, 2)), np.arange(15.0)[:, None]
+    found = batch(function, position, lines[:1])
+    assert (found.untraced_because is None) == ("key" not in name)
+    expected = function(torch.tensor(position[:, 0]), torch.tensor(lines))["rows"]
+    np.testing.assert_array_equal(found.per_row(position, lines)[:, 0], expected)
+
+
 def test_a_branch_not_taken_leaves_no_nan_in_the_gradient():
     def function(position, lines):
         return {"rows": torch.where(lines[:, 0] > 0, (position[0] * lines[:, 0]).sqrt(), 0.0)}

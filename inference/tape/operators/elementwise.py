@@ -50,6 +50,8 @@ def _round(x: Any) -> Any:
 
 
 def _power(x: Scalar, exponent: Scalar) -> Scalar:
+    if not graph.level(x, exponent) & graph.PARTICLE and exponent not in (2, 3):
+        return graph.call(Op.POWER, x, exponent)
     if isinstance(exponent, Node) or not float(2 * exponent).is_integer():
         return exp(graph.scale(exponent, log(x)))
     if exponent < 0:
@@ -124,10 +126,10 @@ ELEMENTWISE: Operators = {
     "reciprocal": lambda x: divide(1.0, x),
     "pow": _elementwise(_power, 2),
     "rsqrt": lambda x: divide(1.0, sqrt(x)),
-    "exp2": lambda x: exp(x * math.log(2)),
+    "exp2": _elementwise(lambda x: _power(2.0, x)),
     "hypot": lambda a, b: sqrt(a * a + b * b),
-    "log2": lambda x: log(x) * (1 / math.log(2)),
-    "log10": lambda x: log(x) * (1 / math.log(10)),
+    "log2": _machine(Op.LOG2),
+    "log10": _machine(Op.LOG10),
     "ceil": lambda x: -_floor(-x),
     "trunc": truncate,
     "round": _round,

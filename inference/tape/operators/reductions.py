@@ -11,6 +11,7 @@ from bayesbandit.inference.tape.operators.elementwise import (
     Operators,
     Symbols,
     absolute,
+    divide,
     exp,
     less,
     less_equal,
@@ -72,7 +73,7 @@ def _logsumexp(x: Symbols, dim: Any, keepdim: bool = False) -> Any:
 
 def _mean(x: Symbols, dim: Any = None, keepdim: bool = False, **_: Any) -> Symbols:
     sums = total(x, dim)
-    return sums * (sums.size / x.size)
+    return divide(sums, x.size / sums.size)
 
 
 def _variance(x: Symbols, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
