@@ -61,6 +61,11 @@ def whole(value: Any, name: str, least: int, most: float = math.inf) -> int:
     return result
 
 
+def check_level(level: Any) -> None:
+    if not 0 < number(level, "level") < 1:
+        raise ValueError(f"level must be between 0 and 1, as 0.95 is, not {level!r}")
+
+
 def plain(value: Any) -> Any:
     """Python's own number or string for one of NumPy's."""
     return value.item() if isinstance(value, np.generic) else value

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesbandit.inference.progress import progress_bar
-from bayesbandit.inference.values import whole
+from bayesbandit.inference.values import check_level, whole
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.solution import Solution
@@ -78,8 +78,7 @@ def evaluate(
     rest), which the interval then allows for.
     """
     whole(episodes, "episodes", 2, _MAX_EPISODES)
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, not {level!r}")
+    check_level(level)
     rollout = solution.rollout(model)
     discount = rollout.simulator.discount
     length = episode_length(solution, discount, steps)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesbandit.archive import PathLike, replacing
+from bayesbandit.inference.archive import PathLike, replacing
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.solvers.alpha_vectors import AlphaVectors
 from bayesbandit.solvers.solution import Solution

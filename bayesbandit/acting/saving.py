@@ -6,8 +6,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
 from bayesbandit.formats import names
+from bayesbandit.inference.archive import Arrays, PathLike, read_archive, replacing, write_archive
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers import sampled
 from bayesbandit.solvers.alpha_vectors import AlphaVectors

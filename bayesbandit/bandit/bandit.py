@@ -10,7 +10,6 @@ from typing import IO, TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesbandit.archive import PathLike
 from bayesbandit.bandit import saving
 from bayesbandit.bandit.arms import Arms
 from bayesbandit.bandit.clock import Clock
@@ -19,6 +18,7 @@ from bayesbandit.bandit.decision import Decision, arms_and_features
 from bayesbandit.bandit.features import Encoder
 from bayesbandit.bandit.learner import Learner
 from bayesbandit.bandit.state import State, generator
+from bayesbandit.inference.archive import PathLike
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.rows import Rows
 from bayesbandit.inference.values import number, numbers, whole

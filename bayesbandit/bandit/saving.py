@@ -7,13 +7,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from bayesbandit.archive import Arrays, PathLike, read_archive, replacing, write_archive
 from bayesbandit.bandit.arms import Arms
 from bayesbandit.bandit.clock import Clock
 from bayesbandit.bandit.descriptions import describe, rebuild, storable, with_tuples
 from bayesbandit.bandit.features import Encoder
 from bayesbandit.bandit.learner import Learner
 from bayesbandit.bandit.state import State
+from bayesbandit.inference.archive import Arrays, PathLike, read_archive, replacing, write_archive
 
 KIND, VERSION = "bandit", 1
 

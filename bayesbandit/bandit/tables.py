@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesbandit.bandit.state import State
 from bayesbandit.inference.closed_forms.base import ExactPosterior
-from bayesbandit.inference.values import number
+from bayesbandit.inference.values import check_level
 from bayesbandit.models.arrays import Bools, Floats
 from bayesbandit.policies.choosing import chances
 from bayesbandit.policies.selection import inclusion
@@ -22,8 +22,7 @@ _NO_LOSS = 2e-5
 
 
 def summary_of(state: State, features: Any, level: float) -> pd.DataFrame:
-    if not 0 < number(level, "level") < 1:
-        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}")
+    check_level(level)
     view, active, tries = state.view(features), state.arms.active, state.learner.tries()
     posterior, tails = view.posterior, [(1 - level) / 2, (1 + level) / 2]
     if isinstance(posterior, ExactPosterior):

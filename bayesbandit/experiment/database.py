@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from bayesbandit.archive import PathLike
 from bayesbandit.experiment.errors import StorageError
+from bayesbandit.inference.archive import PathLike
 
 Result = TypeVar("Result")
 

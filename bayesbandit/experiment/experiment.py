@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Self
 
-from bayesbandit.archive import PathLike
 from bayesbandit.bandit.arms import as_name
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.bandit.descriptions import storable
@@ -16,6 +15,7 @@ from bayesbandit.experiment.replica import Replica
 from bayesbandit.experiment.reporting import Reporter
 from bayesbandit.experiment.standby import Chooser
 from bayesbandit.experiment.threads import gate
+from bayesbandit.inference.archive import PathLike
 from bayesbandit.inference.values import number, shown
 from bayesbandit.policies.policy import Policy
 

@@ -6,8 +6,8 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-from bayesbandit.archive import PathLike
 from bayesbandit.formats.errors import FormatError
+from bayesbandit.inference.archive import PathLike
 from bayesbandit.models.tabular import TabularPOMDP
 
 

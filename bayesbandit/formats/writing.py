@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesbandit.archive import PathLike, replacing
 from bayesbandit.formats import annotation
 from bayesbandit.formats.names import NAME_FIELDS, are_positions, to_json
 from bayesbandit.formats.reading import is_gzipped, is_pomdpx
+from bayesbandit.inference.archive import PathLike, replacing
 from bayesbandit.models.tables import entry_rows
 from bayesbandit.models.tabular import TabularPOMDP
 

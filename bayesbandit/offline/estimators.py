@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesbandit.inference.values import check_level
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats
 from bayesbandit.offline.estimate import Estimate
 from bayesbandit.offline.intervals import mean_interval
-from bayesbandit.offline.logged import LARGEST, Logged, check_level
+from bayesbandit.offline.logged import LARGEST, Logged
 from bayesbandit.offline.regression import cross_fit
 from bayesbandit.offline.targets import as_target
 

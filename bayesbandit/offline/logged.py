@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesbandit.bandit.arms import Arms
-from bayesbandit.inference.values import as_array, listed, number, numbers
+from bayesbandit.inference.values import as_array, listed, numbers
 from bayesbandit.inference.weights import effective_size
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.offline.intervals import mean_interval
@@ -96,8 +96,3 @@ def factorised(labels: Any, count: int, what: str) -> tuple[Ints, list[Any]]:
     if codes.min() < 0:
         raise ValueError(f"{what} is missing in row {codes.argmin()}")
     return codes, names.tolist()
-
-
-def check_level(level: Any) -> None:
-    if not 0 < number(level, "level") < 1:
-        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}")

@@ -17,10 +17,11 @@ import numpy as np
 from bayesbandit.bandit.bandit import Bandit
 from bayesbandit.bandit.contexts import as_contexts
 from bayesbandit.inference.progress import progress_bar
+from bayesbandit.inference.values import check_level
 from bayesbandit.models.arrays import Ints
 from bayesbandit.offline.estimate import Estimate
 from bayesbandit.offline.estimators import bounded_mean
-from bayesbandit.offline.logged import Logged, check_level
+from bayesbandit.offline.logged import Logged
 
 
 def replay(

@@ -20,7 +20,7 @@ from bayesbandit.inference.pomdp.learning import Ensemble, POMDPPosterior
 from bayesbandit.inference.pomdp.learning.ensemble import model_numbers
 from bayesbandit.inference.pomdp.states import sums_by
 from bayesbandit.inference.progress import progress_bar
-from bayesbandit.inference.values import whole
+from bayesbandit.inference.values import check_level, whole
 from bayesbandit.models.arrays import Floats, Ints
 from bayesbandit.planning.adaptive import ensemble
 from bayesbandit.solvers import Solution
@@ -70,8 +70,7 @@ def policy_values(
     """
     if not isinstance(solution, Solution):
         raise ValueError(f"expected what solve returns, not {solution!r}")
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, not {level!r}")
+    check_level(level)
     draws, episodes = whole(draws, "draws", 2, 10**5), whole(episodes, "episodes", 20, 10**5)
     rng = np.random.default_rng(seed)
     worlds = ensemble(posterior, draws, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesbandit import acting
-from bayesbandit.archive import PathLike, replacing
+from bayesbandit.inference.archive import PathLike, replacing
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.tabular import TabularPOMDP
 from bayesbandit.solvers.alpha_vectors import AlphaVectors

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesbandit as bb
-from bayesbandit.archive import read_archive, write_archive
+from bayesbandit.inference.archive import read_archive, write_archive
 from tests.bandit.helpers import play, saved_state
 
 ARMS = ["007", 7, ("red", 2.5)]

@@ -9,6 +9,7 @@ import numpy as np
 from bayesbandit.inference.pomdp.labels import label
 from bayesbandit.inference.pomdp.learning import forward
 from bayesbandit.inference.pomdp.learning.tables import Evidence, Tables
+from bayesbandit.inference.values import shown
 from bayesbandit.models.arrays import Floats, Ints
 
 ROLES = ("observation", "reward")
@@ -24,13 +25,13 @@ their `Evidence`, or -1."""
 
 def encode(tables: Tables, episodes: Any) -> list[Episode]:
     if not _is_series(episodes):
-        raise ValueError(f"episodes must be a list of episodes, not {_shown(episodes)}")
+        raise ValueError(f"episodes must be a list of episodes, not {shown(episodes)}")
     moves: list[int] = []
     lengths = []
     seen: dict[tuple[int, int], list[tuple[int, Floats]]] = {}
     for index, episode in enumerate(episodes):
         if not _is_series(episode):
-            raise ValueError(f"episode {index} must be a list of steps, not {_shown(episode)}")
+            raise ValueError(f"episode {index} must be a list of steps, not {shown(episode)}")
         steps = list(episode)
         lengths.append(len(steps))
         for at, step in enumerate(steps):
@@ -51,7 +52,7 @@ def encode(tables: Tables, episodes: Any) -> list[Episode]:
 
 def _read_step(tables: Tables, step: Any, is_last: bool) -> tuple[int, dict[int, Floats]]:
     if not (isinstance(step, tuple | list | np.ndarray) and 2 <= len(step) <= 4):
-        raise ValueError(f"a step must be {_STEP}, not {_shown(step)}. {_SINGLE}")
+        raise ValueError(f"a step must be {_STEP}, not {shown(step)}. {_SINGLE}")
     padded: list[Any] = [*step, None, None]
     name, observation, reward, done = padded[:4]
     action = tables.typical.action_index(name.tolist() if hasattr(name, "tolist") else name)
@@ -59,7 +60,7 @@ def _read_step(tables: Tables, step: Any, is_last: bool) -> tuple[int, dict[int,
     if done is None:
         done = can_end and observation is None
     elif label(done) not in (0, 1):
-        raise ValueError(f"done must be True or False, not {_shown(done)}")
+        raise ValueError(f"done must be True or False, not {shown(done)}")
     if done and not can_end:
         raise ValueError("it is marked done, but the model has no terminal states")
     if done and not is_last:
@@ -80,16 +81,12 @@ def _row(evidence: Evidence, value: Any) -> Floats:
     except ValueError as error:
         raise ValueError(f"{error}. None stands for one that is missing") from None
     if not all(map(math.isfinite, row.tolist())):
-        raise ValueError(f"{evidence.layout.what} must be finite, not {_shown(value)}")
+        raise ValueError(f"{evidence.layout.what} must be finite, not {shown(value)}")
     return row
 
 
 def _is_series(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | set)
-
-
-def _shown(value: Any) -> str:
-    return repr(value)[:80]
 
 
 def by_evidence(tables: Tables, steps: Episode) -> Iterator[tuple[Evidence, Ints, Ints]]:

@@ -22,7 +22,7 @@ from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.inference.smc.population import Population, subset
 from bayesbandit.inference.smc.sampler import warn_if_unmixed
 from bayesbandit.inference.smc.stream import Table
-from bayesbandit.inference.values import whole
+from bayesbandit.inference.values import check_level, whole
 from bayesbandit.inference.weights import resample
 from bayesbandit.models.arrays import Floats
 from bayesbandit.models.pomdp import POMDP
@@ -155,8 +155,7 @@ class POMDPPosterior:
         """Each parameter's mean, sd and central interval."""
         import pandas
 
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, not {level!r}")
+        check_level(level)
         names, values = by_element(self.draws(draws), 1)
         lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
         columns = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
