@@ -114,7 +114,7 @@ def _xlsx(file: IO[bytes], wanted: Wanted, sheet: str | None) -> Cells:
         ["" if cell.value is None and cell.data_type != "n" else cell.value for cell in row]
         for row in islice(pages[title].rows, above, None)
     ]
-    gaps = _empty_cells(rows, above, wanted)
+    gaps = _cells_with((None, 0) if _awaits_results(file) else (None,), rows, above, wanted)
     for cell in chain.from_iterable(_pages(file, computed=False)[title].rows if gaps else ()):
         if cell.data_type == "f" and (cell.row, cell.column) in gaps:
             raise ValueError(
@@ -124,14 +124,23 @@ def _xlsx(file: IO[bytes], wanted: Wanted, sheet: str | None) -> Cells:
     return collect(iter(rows), above, wanted, None)
 
 
-def _empty_cells(rows: list[list[Any]], above: int, wanted: Wanted) -> set[tuple[int, int]]:
-    """The row and column, from 1, of each cell in the wanted columns that has no value."""
+def _awaits_results(file: IO[bytes]) -> bool:
+    """XlsxWriter puts 0 in the place of each formula's result, and marks the workbook so."""
+    book = zipfile.ZipFile(file)
+    parts = [name for name in book.namelist() if "workbook" in name]
+    return any(b'fullCalcOnLoad="1"' in book.read(name) for name in parts)
+
+
+def _cells_with(
+    values: tuple[Any, ...], rows: list[list[Any]], above: int, wanted: Wanted
+) -> set[tuple[int, int]]:
+    """The row and column, from 1, of each cell in the wanted columns that has one of `values`."""
     places = wanted.places(rows[0]).values() if rows else []
     return {
         (number, place + 1)
         for number, row in enumerate(rows, above + 1)
         for place in places
-        if place < len(row) and row[place] is None
+        if place < len(row) and row[place] in values
     }
 
 

@@ -135,6 +135,21 @@ def test_a_formula_counts_only_once_it_has_been_computed(cells, tmp_path):
         assert found.tolist() == [1234.5, *[spend] * (spend > 0 or len(cells) == 1), 0.125]
 
 
+@pytest.mark.parametrize("computed", [False, True])
+def test_a_formula_of_zero_counts_only_if_it_was_computed(tmp_path, computed):
+    pd.DataFrame({"spend": [0, "=3-3"]}).to_excel(tmp_path / "a.xlsx", engine="openpyxl")
+    path = tmp_path / "saved.xlsx"
+    with zipfile.ZipFile(tmp_path / "a.xlsx") as old, zipfile.ZipFile(path, "w") as new:
+        for part in old.namelist():
+            text = re.sub("</f><v ?/>|</f><v></v>", "</f><v>0</v>", old.read(part).decode())
+            new.writestr(part, text.replace('fullCalcOnLoad="1"', "") if computed else text)
+    if computed:
+        assert read_log(path, ["spend"]).numbers("spend").tolist() == [0, 0]
+    else:
+        with pytest.raises(ValueError, match=r"cell B3 .* never computed"):
+            read_log(path, ["spend"])
+
+
 @given(
     st.lists(st.tuples(st.text('ab ,"\n'), st.text('ab ,"\n')), min_size=1, max_size=4),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
