@@ -21,6 +21,8 @@ TOLERANCE = 1e-11
 _TIE = 1e-14
 # Candidates times kept numbers in one slice of work: a few hundredths of a second.
 _SLICE = 20_000_000
+# A kept sum is sure to be needed if, at some belief, it beat all other candidates outright.
+_LEFT, _RIGHT, _IS_SURE = range(3)
 
 
 class _Side(NamedTuple):
@@ -47,20 +49,19 @@ class Pruner:
             self.check(24.0 * left.size * right.shape[1])
             return np.divmod(np.arange(left.shape[1] * right.shape[1]), right.shape[1])
         states = varies[0] | varies[1]
-        return self._filter(left[states], right[states])
+        pairs = self._filter(left[states], right[states])
+        return pairs[:, _LEFT], pairs[:, _RIGHT]
 
     def useful(self, vectors: Floats) -> Ints:
         """The columns that make up the envelope."""
-        varying = vectors[_varies(vectors)]
-        if not len(varying):
-            return np.zeros(1, np.int64)
-        return self._filter(varying, np.zeros((len(varying), 1)))[0]
+        return self._filter_one(vectors)[:, _LEFT]
 
     def minimal(self, vectors: Floats) -> Ints:
         """`useful`, less any that those kept after it have made redundant."""
-        chosen = self.useful(vectors)
+        pairs = self._filter_one(vectors)
+        chosen = pairs[np.argsort(-pairs[:, _IS_SURE], kind="stable"), _LEFT]
         kept = self._scaled(vectors[np.ix_(_varies(vectors), chosen)])
-        basis, done, count = work_space(*kept.shape), 0, len(chosen)
+        basis, done, count = work_space(*kept.shape), int(pairs[:, _IS_SURE].sum()), len(chosen)
         while done < count > 1:
             self.check(kept.nbytes)
             done, count, loss = _thin(kept, chosen, done, count, basis)
@@ -78,24 +79,30 @@ class Pruner:
     def _scaled(self, vectors: Floats) -> Floats:
         return np.ascontiguousarray(vectors / self.scale)
 
-    def _filter(self, left: Floats, right: Floats) -> tuple[Ints, Ints]:
+    def _filter_one(self, vectors: Floats) -> Ints:
+        varying = vectors[_varies(vectors)]
+        if not len(varying):
+            return np.zeros((1, 3), np.int64)
+        return self._filter(varying, np.zeros((len(varying), 1)))
+
+    def _filter(self, left: Floats, right: Floats) -> Ints:
         n_states, sizes = len(left), (left.shape[1], right.shape[1])
         inside = 1 + np.sin(np.arange(1, n_states + 1)) / 2
         sides = [_Side(part, inside @ part) for part in map(self._scaled, (left, right))]
-        pairs = np.array([[side.rank.argmax() for side in sides]])
-        kept = sides[0].vectors[:, pairs[:, 0]] + sides[1].vectors[:, pairs[:, 1]]
+        pairs = np.array([[sides[0].rank.argmax(), sides[1].rank.argmax(), 0]])
+        kept = sides[0].vectors[:, pairs[:, _LEFT]] + sides[1].vectors[:, pairs[:, _RIGHT]]
         done, count, loss = 0, 1, 0.0
         while done < math.prod(sizes):
             room = 2 * max(count, sum(sizes)) if count == len(pairs) else len(pairs)
             self.check(8.0 * n_states * (3 * room + 2 * sum(sizes)))
             if room > len(pairs):
-                pairs, kept, old = np.resize(pairs, (room, 2)), np.empty((n_states, room)), kept
+                pairs, kept, old = np.resize(pairs, (room, 3)), np.empty((n_states, room)), kept
                 kept[:, :count] = old
                 basis = work_space(n_states, room)
             done, count, lost = _test_sums(sides[0], sides[1], kept, pairs, done, count, basis)
             loss = max(loss, lost)
         self.loss += loss * self.scale
-        return pairs[:count, 0], pairs[:count, 1]
+        return pairs[:count]
 
 
 def _varies(vectors: Floats) -> Bools:
@@ -129,23 +136,31 @@ def _test_sums(
             done, loss = done + 1, max(loss, upper)
             continue
         if lower > TOLERANCE:
-            i, j = _best(left, basis, rows), _best(right, basis, rows)
+            (i, left_rivals), (j, right_rivals) = (
+                _best(left, basis, rows),
+                _best(right, basis, rows),
+            )
+            pairs[count, _IS_SURE] = left_rivals + right_rivals == 0
         else:
+            pairs[count, _IS_SURE] = False
             done += 1  # the program stalled, and keeping the candidate is safe
         for s in range(n_states):
             kept[s, count] = left.vectors[s, i] + right.vectors[s, j]
-        pairs[count, 0], pairs[count, 1] = i, j
+        pairs[count, _LEFT], pairs[count, _RIGHT] = i, j
         count += 1
     return done, count, loss
 
 
 @kernel
-def _best(side: _Side, basis: Basis, rows: int) -> int:
+def _best(side: _Side, basis: Basis, rows: int) -> tuple[int, int]:
+    """The best vector at the basis' belief, and how many others come within the tolerance."""
     best, most = score(side.vectors, len(side.rank), basis, rows)
+    rivals = -1
     for i in range(len(side.rank)):
+        rivals += basis.scores[i] >= most - 2 * TOLERANCE
         if basis.scores[i] >= most - _TIE and side.rank[i] > side.rank[best]:
             best = i
-    return best
+    return best, rivals
 
 
 @kernel
