@@ -122,6 +122,8 @@ class Rollout:
 
     def _distinct(self, beliefs: sparse.csr_array) -> tuple[sparse.csr_array, Ints]:
         """The distinct rows, by a 64-bit hash, and which of them each row is."""
+        if beliefs.shape[0] == 1:
+            return beliefs, np.zeros(1, np.int64)
         rounded = (beliefs.data.view(np.uint64) + 2 ** (_IGNORED_BITS - 1)) >> _IGNORED_BITS
         terms = rounded + self._salts[beliefs.indices]
         for _ in range(2):  # round numbers such as 1 differ only in their highest bits

@@ -120,7 +120,8 @@ class AlphaVectors:
         if beliefs.shape[1] != self.n_states:
             raise ValueError(f"beliefs have {beliefs.shape[1]} states, not {self.n_states}")
         is_one_matrix = self.state_starts[1] == len(self.states) == self.n_states
-        if is_one_matrix and beliefs.nnz > _DENSE * beliefs.shape[0] * self.n_states:
+        count = beliefs.shape[0]
+        if is_one_matrix and count > 1 and beliefs.nnz > _DENSE * count * self.n_states:
             return self._best_by_products(beliefs)
         starts, states = beliefs.indptr.astype(np.int64), beliefs.indices.astype(np.int32)
         return _best_rows(starts, states, beliefs.data, self._lookup)
