@@ -7,6 +7,7 @@ command is a whole process. A call that takes under 5 ms is repeated, and its me
 """
 
 import contextlib
+import gc
 import os
 import sys
 import tempfile
@@ -42,6 +43,8 @@ def measure(features, make, sizes):
     spent = {name: [] for name in features}
     for size in (sizes[0], *sizes):
         given = make(size)
+        gc.collect()
+        gc.freeze()  # or some feature pays for a sweep over all that the others left
         for name, feature in features.items():
             spent[name].append(seconds(feature, given))
     return {name: times[1:] for name, times in spent.items()}
@@ -68,5 +71,6 @@ def main(words):
 if __name__ == "__main__":
     pyplot.switch_backend("agg")
     warnings.simplefilter("ignore", bb.AccuracyWarning)
+    warnings.filterwarnings("ignore", "the log likelihood and the predictive draws")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         main(sys.argv[1:])

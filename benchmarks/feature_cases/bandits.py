@@ -85,6 +85,10 @@ class Running:
     def decide(self):
         self.experiment.report(self.experiment.choose(self.context), 1)
 
+    def snapshot(self):
+        self.decide()
+        self.experiment.snapshot()
+
 
 def running(decisions, model=models.BetaBernoulli, width=0):
     experiment = bb.Experiment("test.db", new_name(), bb.Bandit(5, model(), seed=0))
@@ -161,7 +165,7 @@ EXPERIMENT = {
     "Experiment.draws": lambda run: run.experiment.draws(),
     "Experiment.probabilities": lambda run: run.experiment.probabilities(),
     "Experiment.log": lambda run: run.experiment.log(),
-    "Experiment.snapshot": lambda run: run.experiment.snapshot(),
+    "Experiment.snapshot, after a reward": Running.snapshot,
     "Experiment.to_bandit": lambda run: run.experiment.to_bandit(),
     "Experiment.add_arm + retire_arm": lambda run: add_and_retire(run.experiment),
 }

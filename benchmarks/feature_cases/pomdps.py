@@ -22,8 +22,9 @@ class Solved:
         self.mdp = bb.BeliefMDP(model)
         self.seen = self.mdp.successors(self.belief, self.action)[0].observation
         self.state_env, self.belief_env = gym.POMDPEnv(model), gym.BeliefEnv(model, particles)
-        self.state_env.reset(seed=0)
-        self.belief_env.reset(seed=0)
+        for env in self.state_env, self.belief_env:
+            env.reset(seed=0)
+            self.step(env)  # the first step records the programs
 
     def step(self, env):
         _, _, ended, _, _ = env.step(self.move)
