@@ -68,6 +68,10 @@ class Learnt:
     def learn(self):
         return bb.learn(unsure_tiger, self.episodes)
 
+    def save_and_load(self):
+        self.posterior.save("learnt.npz")
+        bb.POMDPPosterior.load("learnt.npz", unsure_tiger)
+
     def play(self):
         bb.ThompsonPlanner(self.posterior, 0).play(models.Tiger(), 20)
 
@@ -114,9 +118,14 @@ LEARNING = {
     "POMDPPosterior.summary": lambda x: x.posterior.summary(),
     "POMDPPosterior.draws": lambda x: x.posterior.draws(),
     "POMDPPosterior.mean_model": lambda x: x.posterior.mean_model(),
+    "POMDPPosterior.models(100)": lambda x: x.posterior.models(100),
+    "POMDPPosterior.log_evidence": lambda x: x.posterior.log_evidence(),
+    "POMDPPosterior.save + load": Learnt.save_and_load,
     "POMDPPosterior.diagnose": lambda x: x.posterior.diagnose(),
     "POMDPPosterior.to_arviz": lambda x: x.posterior.to_arviz(),
+    "ThompsonPlanner.plan": lambda x: bb.ThompsonPlanner(x.posterior, 0).plan(),
     "ThompsonPlanner.play": Learnt.play,
+    "POMDPPosterior.update": lambda x: x.posterior.update(x.episodes[:1]),
 }
 PLANNING = {
     "bayes_adaptive": lambda given: bb.bayes_adaptive(*given),
