@@ -24,6 +24,7 @@ class Latent:
     lowest: int = 0
     one_hot: bool = False
     dtype: torch.dtype = torch.float64
+    positive: bool = False
 
     @classmethod
     def of(cls, site: Site) -> Self:
@@ -45,7 +46,8 @@ class Latent:
                 f"the latent site {site.name!r} must be continuous or take finitely many values, "
                 f"and {type(inner).__name__} does neither"
             )
-        return cls(torch.Size(_onto_support(distribution).inverse_shape(shape)))
+        shape = torch.Size(_onto_support(distribution).inverse_shape(shape))
+        return cls(shape, positive=allowed in (constraints.positive, constraints.nonnegative))
 
     def value_at(self, bins: torch.Tensor) -> torch.Tensor:
         if self.one_hot:

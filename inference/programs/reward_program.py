@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,13 +14,14 @@ from bayesbandit.inference.isolation import isolated
 from bayesbandit.inference.programs import checks, density, sampling
 from bayesbandit.inference.programs.arguments import Arguments
 from bayesbandit.inference.programs.batched import Batched, Traced, Untraced, batch
-from bayesbandit.inference.programs.contract import analyse, probe_lines, same
+from bayesbandit.inference.programs.contract import Contract, analyse, probe_lines, same
 from bayesbandit.inference.programs.noncentred import noncentred_chart
 from bayesbandit.inference.smc.target import Evaluation, Target, evaluation
 from bayesbandit.inference.tape.escapes import Untraceable, keeping_tensors
 from bayesbandit.models.arrays import Floats
 
 _PRIOR = ("latents", "factors")
+_MOST_SCALES_A_SITE = 8
 
 
 class RewardProgram(Target):
@@ -33,7 +34,7 @@ class RewardProgram(Target):
         self.width = self.arguments.width
         sizes = contract.sizes
         self.discrete = np.repeat([latent.count > 0 for latent in contract.latents.values()], sizes)
-        self.scalars = tuple(np.flatnonzero((np.repeat(sizes, sizes) == 1) & ~self.discrete))
+        self.scales = tuple(_possible_scales(contract))
         self.has_factors = bool(contract.prior_factors)
         self._probes = np.random.default_rng(0).uniform(-1, 1, (len(self.discrete), 2))
         self._line, *_, whole, fractional = probe_lines(self.arguments)
@@ -138,6 +139,15 @@ class RewardProgram(Target):
         return np.vstack(
             [prior, self.log_likelihood(position, lines), self.values(position, lines)]
         )
+
+
+def _possible_scales(contract: Contract) -> Iterator[range]:
+    """Single numbers, and a few positive ones among many others, as a noise for each arm is."""
+    start, most = 0, min(_MOST_SCALES_A_SITE, sum(contract.sizes) // 4)
+    for latent, size in zip(contract.latents.values(), contract.sizes, strict=True):
+        if not latent.count and 0 < size <= max(most * latent.positive, 1):
+            yield range(start, start + size)
+        start += size
 
 
 def _agree(expected: Floats, found: Floats) -> bool:

@@ -9,6 +9,7 @@ factorisation. It is exact for a linear regression; for others it is merely a ch
 """
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy import linalg
@@ -24,6 +25,9 @@ _DEPTH = 0.3
 """A funnel hinders moves once a scale's sd changes the log of another sd by this much."""
 _WIDEST = 100.0
 """No sd given the scales is taken to be more than this many times the particles' own."""
+_NECK = 5.0
+"""In logs. With a scale for each arm, the arms' rows share a basis only where the prior does not
+count, so it is measured this far down."""
 _FLAT = 1e-3
 """A curvature, in sds, that says nothing of the posterior's width."""
 _NUDGE = 1e-3
@@ -42,10 +46,13 @@ class Funnel(Chart):
     inverse: Floats
     log_volume: float
     """The log determinant of the basis."""
-    spread: Floats
-    """The particles' sd along each direction, [directions, 1]."""
+    floor: Floats
+    """A precision that each direction has beside its curvature, [directions, 1]."""
     follows: Bools
     """Likewise, whether it follows the scales. The others are left as they are."""
+    slides_only: bool = False
+    """Whether only the scales move in these coordinates. With one for each of three arms or more,
+    trajectories here take ten times as long and gain nothing."""
 
     @property
     def n_scales(self) -> int:
@@ -58,7 +65,7 @@ class Funnel(Chart):
         probes[self.scales, :count] = probes[self.scales, count:] = scales
         slopes = self.basis.T @ self.density(probes, True).gradient[self.rest]
         here, beside = slopes[:, :count], slopes[:, count:]
-        variance = 1 / (np.abs(here - beside) / _NUDGE + (_WIDEST * self.spread) ** -2)
+        variance = 1 / (np.abs(here - beside) / _NUDGE + self.floor)
         return here * variance * self.follows, np.where(self.follows, np.sqrt(variance), 1.0)
 
     def enter(self, position: Floats) -> tuple[Floats, Floats]:
@@ -97,37 +104,40 @@ class Funnel(Chart):
 
 def fit_funnel(target: Target, population: Population, density: Density) -> Funnel | None:
     """None if the particles are in no funnel, or in none that these coordinates could mend."""
-    has_both = 0 < len(target.scalars) < target.dim
+    has_both = 0 < sum(map(len, target.scales)) < target.dim
     if not has_both or not target.has_gradient or target.dim not in _DIMENSIONS:
         return None
     centre, sd = moments(population.position, population.weights)
-    if not (found := _find_scales(target, density, centre, sd, _DEPTH)):
+    if not (found := _find_scales(target, density, centre, sd, _depth(target))):
         return None
     # Even a well known one would keep the rest from being Gaussian.
     of_prior = _find_scales(target, target.prior, centre, sd, _DEPTH / 100)
-    scales = np.array(sorted(found | of_prior))
+    sites = sorted(found | of_prior, key=min)
+    scales = np.concatenate(sites)
     rest = np.setdiff1d(np.flatnonzero(~target.discrete), scales)
     # The target's chart mends a funnel of the prior alone, and for less.
-    if (target.chart and found <= of_prior) or len(scales) > min(_MAX_SCALES, len(rest)):
+    if (target.chart and found <= of_prior) or len(sites) > _MAX_SCALES or len(scales) > len(rest):
         return None
-    # Scales that all moved alike would stretch prior and likelihood alike, and hide the basis.
-    shifted = centre.copy()
-    shifted[scales, 0] += sd[scales, 0] * (-1.0) ** np.arange(len(scales))
-    curvatures = np.array([_curvature(density, at, rest, sd) for at in (shifted, centre)])
+    shifted, deep = _two_settings(sites, centre, sd)
+    curvatures = np.array([_curvature(density, at, rest, sd) for at in (shifted, deep)])
     if not np.isfinite(curvatures).all():
         return None
-    if (least := np.linalg.eigvalsh(curvatures[1])[0]) < _FLAT:  # as under a Laplace prior
-        curvatures += (1 + 2 * abs(least)) * np.eye(len(rest))
+    # A Laplace prior confines without curving: a Gaussian as wide as the particles stands in.
+    least = np.linalg.eigvalsh(curvatures[1])[0]
+    stand_in = 1 + 2 * abs(least) if least < _FLAT else 0.0
+    curvatures += stand_in * np.eye(len(rest))
     try:
         unit_basis = linalg.eigh(*curvatures)[1]
     except ValueError:  # too ill-conditioned
         return None
     basis, inverse = unit_basis * sd[rest], unit_basis.T @ curvatures[1] / sd[rest].T
-    anchors = np.repeat(_towards_peak(density, centre, rest, basis), 2, axis=1)
+    anchors = np.repeat(_towards_peak(density, deep, rest, basis), 2, axis=1)
     anchors[rest, 1] += _NUDGE * basis.sum(1)
     spread = moments(inverse @ population.position[rest], population.weights)[1]
+    floor = stand_in * np.square(unit_basis).sum(0)[:, None] + (_WIDEST * spread) ** -2
     log_volume, everywhere = np.linalg.slogdet(basis)[1], np.full(spread.shape, True)
-    return Funnel(density, scales, rest, anchors, basis, inverse, log_volume, spread, everywhere)
+    funnel = Funnel(density, scales, rest, anchors, basis, inverse, log_volume, floor, everywhere)
+    return replace(funnel, slides_only=max(map(len, sites)) > 2)
 
 
 def fit_chart(target: Target, population: Population, density: Density) -> Funnel | None:
@@ -137,22 +147,39 @@ def fit_chart(target: Target, population: Population, density: Density) -> Funne
     position, weights = population.position, population.weights
     white_sd = moments(funnel.enter(position)[0][funnel.rest], weights)[1]
     log_sd = np.log(funnel.given(position[funnel.scales])[1]) @ weights[:, None]
-    gains = np.log(funnel.spread / white_sd) - log_sd
-    return replace(funnel, follows=gains > -(_DEPTH**2) / 2) if gains.max() > _DEPTH**2 else None
+    spread = moments(funnel.inverse @ position[funnel.rest], weights)[1]
+    gains = np.log(spread / white_sd) - log_sd
+    least = _depth(target) ** 2
+    return replace(funnel, follows=gains > -least / 2) if gains.max() > least else None
+
+
+def _depth(target: Target) -> float:
+    """With a scale for each arm, tempering falls behind already in shallower funnels."""
+    return _DEPTH / 2 if max(map(len, target.scales)) > 1 else _DEPTH
 
 
 def _find_scales(
     target: Target, density: Density, centre: Floats, sd: Floats, depth: float
-) -> set[int]:
-    """The scalars that change the curvature along one line through the other coordinates."""
-    scalars = np.array(target.scalars)
+) -> set[range]:
+    """The parameters that change the curvature along one line through the other coordinates."""
+    members = np.array([np.isin(np.arange(target.dim), site) for site in target.scales]).T
     line = sd[:, 0] * np.sin(np.arange(target.dim) ** 2 + 1) * ~target.discrete
-    line[scalars] = 0.0
-    shifts = np.eye(target.dim)[:, scalars] * sd
+    line[members.any(1)] = 0.0
+    shifts = members * sd
     probes = centre + np.hstack([shifts, -shifts])
     slopes = line @ density(np.hstack([probes, probes + _NUDGE * line[:, None]]), True).gradient
     above, below = np.split(np.subtract(*np.split(slopes, 2)), 2)
-    return set(scalars[np.abs(np.log(above / below)) / 4 > depth].tolist())
+    return set(compress(target.scales, np.abs(np.log(above / below)) / 4 > depth))
+
+
+def _two_settings(sites: list[range], centre: Floats, sd: Floats) -> tuple[Floats, Floats]:
+    """Scales that all moved alike would stretch prior and likelihood alike, and hide the basis."""
+    shifted, deep = centre.copy(), centre.copy()
+    for index, site in enumerate(sites):
+        deep[site, 0] -= _NECK * (len(site) > 1)
+        shifted[site, 0] = deep[site, 0] + (-1) ** index * sd[site, 0]
+        shifted[site, 0] += np.arange(len(site)) / len(site)
+    return shifted, deep
 
 
 def _curvature(density: Density, at: Floats, rest: Ints, sd: Floats) -> Floats:

@@ -58,8 +58,8 @@ class Target(ABC):
     """Whether the prior differs from the source, the part of it that can be drawn from."""
     chart: Chart | None = None
     """Coordinates in which moves may do better."""
-    scalars: tuple[int, ...] = ()
-    """The coordinates that are a continuous parameter each, as a scale for the others would be."""
+    scales: tuple[range, ...] = ()
+    """The coordinates of each parameter that could be a scale for the others."""
 
     @property
     def dim(self) -> int:

@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import softmax
+from scipy.special import log_ndtr, softmax
 
 from bayesbandit.inference.smc.funnel import fit_funnel
 from tests.inference.oracles import assert_close, draws, fit, weighted_moments
@@ -97,6 +97,49 @@ def test_decisions_reach_the_neck_of_the_funnel_while_rows_are_few(rows, learns_
     assert sd == pytest.approx(expected[1][1], rel=0.3)
     found = {name: np.log(x) for name, x in draws(posterior).items() if name != "weights"}
     assert_close(found, {"noise": expected[1]} | ({"spread": expected[0]} if learns_spread else {}))
+
+
+def test_a_laplace_prior_does_not_close_the_neck():
+    """Each row measures one weight, so the noise's posterior is a product of convolutions."""
+
+    def model(features, reward):
+        noise = pyro.sample("noise", dist.HalfNormal(5.0))
+        weights = pyro.sample("weights", dist.Laplace(0.0, 1.0).expand([30]).to_event(1))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Normal(features @ weights, noise), obs=reward)
+
+    rewards, noise = np.random.default_rng(0).laplace(size=20), np.exp(np.linspace(-9, 4, 400))
+    sd = noise / 3
+    both_sides = [y + log_ndtr(-y / sd - sd) for y in (rewards[:, None], -rewards[:, None])]
+    fits = (np.logaddexp(*both_sides) + sd**2 / 2).sum(0)
+    expected = weighted_moments(np.log(noise), softmax(fits + np.log(noise) - noise**2 / 50))
+
+    posterior = fit(model, "bulk", features=3 * np.eye(30)[:20], reward=3 * rewards)
+    assert_close({"log": np.log(draws(posterior)["noise"])}, {"log": expected})
+
+
+@pytest.mark.parametrize("n_arms", [2, 4])
+def test_a_noise_for_each_arm_has_a_neck_each(n_arms):
+    def model(features, arm, n_arms, reward):
+        noise = pyro.sample("noise", dist.HalfNormal(5.0).expand([n_arms]).to_event(1))
+        weights = pyro.sample("weights", dist.Normal(0.0, 1.5).expand([30]).to_event(1))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Normal(features @ weights, noise[arm]), obs=reward)
+
+    rng = np.random.default_rng(0)
+    features, arm = rng.normal(size=(20, 30)), np.arange(20) % n_arms
+    rewards = features @ rng.normal(size=30) + rng.normal(size=20) / 2
+    noise = 5 * np.abs(rng.normal(size=(10_000, n_arms)))  # to be weighted by the evidence
+    covariance = 1.5**2 * features @ features.T + noise[:, arm, None] ** 2 * np.eye(20)
+    squares = np.linalg.solve(covariance, rewards) @ rewards
+    weights = softmax(-(np.linalg.slogdet(covariance)[1] + squares) / 2)
+    expected = np.transpose([weighted_moments(each, weights) for each in noise.T])
+
+    posterior = fit(model, "bulk", 0, n_arms, arm, features=features, reward=rewards)
+    assert_close(draws(posterior), {"noise": expected})
+    particles = posterior.particles(0, features[0])
+    mean = np.exp(particles.position[:n_arms]) @ particles.weights
+    assert np.abs((mean - expected[0]) / expected[1]).max() < 0.3
 
 
 @functools.cache

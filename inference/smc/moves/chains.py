@@ -2,13 +2,15 @@
 
 Each move serves where the others fail: independent proposals cross between modes, Hamiltonian
 ones scale to many dimensions, differences of particles (ter Braak 2006) need no gradient and no
-shape, and redrawing one coordinate flips a finite variable.
+shape, redrawing one coordinate flips a finite variable, and sliding a funnel's scales alone reaches
+its neck, a tail longer than that of any fitted Gaussian.
 """
 
 import functools
 
 import numpy as np
 
+from bayesbandit.inference.smc.funnel import Funnel
 from bayesbandit.inference.smc.mixture import fit_mixture
 from bayesbandit.inference.smc.moves.gaussian import Gaussian, fit_gaussian
 from bayesbandit.inference.smc.moves.hamiltonian import Pace, glide
@@ -23,7 +25,9 @@ _REFIT = 3
 """The rounds that one fitted Gaussian serves. If they were not enough, jumps are tried too."""
 _GUIDES_A_COORDINATE = 8
 """Fewer cannot fit a mixture."""
-_STEPS_BESIDE_JUMPS, _MOST_FLIPS = 4, 32
+_STRIDE = 2.4
+"""In sds: the best step of a random walk in one dimension (Gelman, Roberts and Gilks 1996)."""
+_STEPS_BESIDE_JUMPS, _MOST_FLIPS, _SLIDES = 4, 32, 4
 
 
 class Chains:
@@ -60,14 +64,21 @@ class Chains:
         self, index: int, guide: "Chains", chart: Chart | None, pace: Pace, rng: np.random.Generator
     ) -> None:
         """The moves that suit this target, in the coordinates of `chart`."""
+        slides_only = isinstance(chart, Funnel) and chart.slides_only
+        if chart is None or slides_only:
+            self._run_moves(index, guide, pace, rng)
         if chart is None:
-            return self._run_moves(index, guide, pace, rng)
+            return
         charted = self._in_chart(chart)
-        charted._run_moves(index, guide._in_chart(chart), pace, rng)
+        if not slides_only:
+            charted._run_moves(index, guide._in_chart(chart), pace, rng)
+        if isinstance(chart, Funnel):
+            for scale in np.tile(chart.scales, _SLIDES):
+                charted._slide(scale, guide, rng)
         position, log_jacobian = chart.leave(charted.position)
         log_density = charted.log_density - log_jacobian
         moved = (charted.position != charted.start.position).any(0) & np.isfinite(log_density)
-        return self._move(moved, position, Evaluation(log_density, position[:0]))
+        self._move(moved, position, Evaluation(log_density, position[:0]))
 
     def _in_chart(self, chart: Chart) -> "Chains":
         coordinates, log_jacobian = chart.enter(self.position)
@@ -120,8 +131,13 @@ class Chains:
             subset(guide.position, which)
             for which in rng.integers(len(guide.log_density), size=(2, count))
         )
-        size = 2.4 / np.sqrt(2 * dim) * 10 ** (-3 * rng.random(count) ** 2)
+        size = _STRIDE / np.sqrt(2 * dim) * 10 ** (-3 * rng.random(count) ** 2)
         proposal = self.position + size * (first - second)
+        self._accept(proposal, self.density(proposal, False), 0.0, rng)
+
+    def _slide(self, scale: int, guide: "Chains", rng: np.random.Generator) -> None:
+        proposal = self.position.copy()
+        proposal[scale] += rng.normal(0, _STRIDE * guide.position[scale].std(), proposal.shape[1])
         self._accept(proposal, self.density(proposal, False), 0.0, rng)
 
     def _flip(self, coordinate: int, rng: np.random.Generator) -> None:
