@@ -13,6 +13,8 @@ from bayesbandit.models.arrays import Floats
 
 NOISE_SHAPE = 1.5
 """Of the inverse-gamma prior on a noise variance: weak, yet values keep a finite variance."""
+LARGEST = 1e100
+"""Of a reward that sets a unit: its square must stay far from overflow."""
 
 
 def nan_if_open(setting: float | None) -> float:
@@ -38,6 +40,10 @@ def check_settings(model: Any, positive: tuple[str, ...], finite: tuple[str, ...
 def moments(rewards: Floats, weights: Floats | None = None) -> tuple[float, float, float]:
     """The count, the mean and the sum of squared deviations."""
     rewards = np.asarray(rewards, np.float64)
+    if len(unfit := rewards[~(np.abs(rewards) <= LARGEST)]):
+        raise ValueError(
+            f"the reward {unfit[0]:g} sets no unit: its size must be below {LARGEST:g}"
+        )
     weights = np.ones(len(rewards)) if weights is None else weights
     count = float(weights.sum())
     mean = float(weights @ rewards) / count if count else 0.0

@@ -13,7 +13,7 @@ from bayesbandit.inference.particles import models, storage
 from bayesbandit.inference.particles.groups import Groups
 from bayesbandit.inference.particles.growth import grown
 from bayesbandit.inference.particles.reads import Reads, sites_at
-from bayesbandit.inference.particles.review import Review
+from bayesbandit.inference.particles.review import Review, taking
 from bayesbandit.inference.particles.values import Values
 from bayesbandit.inference.posterior import Posterior
 from bayesbandit.inference.programs.arguments import Arguments
@@ -102,7 +102,7 @@ class ProgramPosterior(Posterior):
             if review.due:
                 last_line = lines[:0] if self._last_line is None else self._last_line
                 review, groups = review.carried_out(self.model, groups, lines, last_line)
-            groups.take(arms * self.independent, lines, weights / self._lag)
+            groups = taking(groups, arms * self.independent, lines, weights / self._lag)
         except RowError as error:
             raise _naming_row(error, lines) from None
         self._adopt(groups)

@@ -1,6 +1,6 @@
 """Look at the program again as rows come: whether its units still suit, and its trace is true."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from bayesbandit.inference.particles.groups import Groups
 from bayesbandit.inference.programs.reward_program import RewardProgram
 from bayesbandit.inference.smc.faults import RowError
 from bayesbandit.models.arrays import Floats
+from bayesbandit.models.pooled import LARGEST
 
 _NEVER = 2**62
 _RESCALE_SHARE, _VERIFY_GROWTH = 8, 16
 """Looks are due when the rows have grown by an eighth, and sixteenfold."""
-_LARGEST = 1e100
-"""Squares of such rewards must stay far from overflow."""
 
 
 class Review(NamedTuple):
@@ -52,9 +51,22 @@ class Review(NamedTuple):
         return review, groups
 
 
+def taking(groups: Groups, which: Any, lines: Floats, weights: Any) -> Groups:
+    """The groups with these rows too. A row is refused only if plain Pyro refuses it: where a tape
+    gives NaN, Python raises, and the program may have an `except` for that."""
+    try:
+        groups.take(which, lines, weights)
+    except RowError as error:
+        if (checked := _verified(groups, error.row[None], lines[:0])) is groups:
+            raise
+        checked.take(which, lines, weights)
+        return checked
+    return groups
+
+
 def _rescaled(model: models.Model, groups: Groups, lines: Floats) -> Groups:
-    if abs(largest := lines[np.abs(lines[:, 0]).argmax()])[0] > _LARGEST:
-        raise RowError(largest, f"no unit can be taken from a size past {_LARGEST:g}")
+    if abs(largest := lines[np.abs(lines[:, 0]).argmax()])[0] > LARGEST:
+        raise RowError(largest, f"no unit can be taken from a size past {LARGEST:g}")
     program, earlier = groups.program, [stream.current_table().rows for stream in groups.streams]
     scaled = models.scaled(model, program.arguments, np.vstack([*earlier, lines]))
     if scaled.is_close_to(program.contract.model):

@@ -1,6 +1,5 @@
 """Run a program with chosen latent values, and score its sites."""
 
-import contextlib
 import copy
 import functools
 import math
@@ -13,6 +12,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro.poutine.messenger import Messenger
+from pyro.poutine.subsample_messenger import SubsampleMessenger
 from pyro.poutine.util import site_is_subsample
 from torch.distributions import Distribution, Independent, constraints
 
@@ -57,23 +57,20 @@ class Site:
 
 def run(model: Callable[..., Any], keywords: dict[str, Any], supply: Supply) -> dict[str, Site]:
     """The sample and deterministic sites of one run, in order."""
-    plate, pyro.plate = pyro.plate, functools.partial(_plate, pyro.plate)  # type: ignore[assignment, misc]
+    usual = vars(SubsampleMessenger)["_subsample"]
+    SubsampleMessenger._subsample = staticmethod(functools.partial(_or_empty, usual))  # type: ignore[method-assign]
     try:
         with _Collector(supply) as collector:
             model(**keywords)
     finally:
-        pyro.plate = plate  # type: ignore[misc]
+        SubsampleMessenger._subsample = usual  # type: ignore[method-assign]
     return collector.sites
 
 
-def _plate(plate: Any, name: str, size: int | None = None, *args: Any, **options: Any) -> Any:
-    """Pyro refuses an empty plate, which one over some of the rows, such as purchases, may be."""
-    return _EmptyPlate(torch.arange(0)) if size == 0 else plate(name, size, *args, **options)
-
-
-class _EmptyPlate(contextlib.nullcontext[torch.Tensor]):
-    def __iter__(self) -> Iterator[int]:
-        return iter(())
+def _or_empty(usual: Any, name: str, size: int | None, *options: Any) -> Any:
+    """A plate's size, subsample size and indices. Pyro refuses an empty plate, which one over some
+    of the rows, such as purchases, may be: so that becomes one of no stated size."""
+    return (-1, -1, torch.arange(0)) if size == 0 else usual(name, size, *options)
 
 
 class _Collector(Messenger):

@@ -30,6 +30,7 @@ _PARTIALS: dict[Op | Form, Callable[..., tuple[Scalar, ...]]] = {
     Op.MULTIPLY: lambda r, x, y: (y, x),
     Op.SCALE: lambda r, x, y: (y, x),
     Op.DIVIDE: lambda r, x, y: (divide(1.0, y), -divide(r, y)),
+    Op.FMOD: lambda r, x, y: (1.0, divide(r - x, y)),
     Op.ABS: lambda r, x: (where(call(Op.LESS, x, 0.0), -1.0, 1.0),),
     Op.SQRT: lambda r, x: (divide(0.5, r),),
     Op.EXP: lambda r, x: (r,),

@@ -22,12 +22,15 @@ class Untraceable(BaseException):
 
 class _Number(torch.Tensor):
     """What `.item()` gives. Like a Python number it never changes in place, and compares to True
-    or False; it refuses to be a key."""
+    or False; it refuses to be a key, or text."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     def __hash__(self) -> int:
         raise Untraceable("it uses a tensor's number as a key")
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
+        raise Untraceable("it turns a tensor's number into text")
 
 
 def _number(x: torch.Tensor) -> _Number | bool:

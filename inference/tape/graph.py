@@ -4,7 +4,8 @@ Equal expressions are one node, and products are regrouped so that factors which
 from row to row, or from particle to particle, are multiplied with each other first.
 
 That changes the last digit, which a threshold or a floor can turn into a different model where
-numbers are round. So what depends on the row alone is computed exactly as it was written.
+numbers are round. So what depends only on the row and on finite latents is computed exactly as it
+was written.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ PARTICLE, ROW = 1, 2
 BOTH = PARTICLE | ROW
 
 _LONG_DOT = 8
+_STEPS = (Op.FLOOR, Op.LESS, Op.LESS_EQUAL, Op.EQUAL)
 _EXACT = {Op.EXP: Op.EXACT_EXP, Op.LOG: Op.EXACT_LOG}
 
 
@@ -37,13 +39,14 @@ class Form(Enum):
 
 
 class Node:
-    __slots__ = ("arguments", "detail", "graph", "level", "op")
+    __slots__ = ("arguments", "detail", "graph", "level", "op", "smooth")
 
     def __init__(
         self, graph: "Graph", op: Op | Form, arguments: tuple[Any, ...], detail: Any, level: int
     ) -> None:
         self.graph, self.op, self.arguments = graph, op, arguments
         self.detail, self.level = detail, level
+        self.smooth: bool = op is Op.POSITION or (op not in _STEPS and is_smooth(*arguments))
 
     def __add__(self, other: "Scalar") -> "Scalar":
         return self if other == 0 else _node(Form.ADD, self, other)
@@ -100,6 +103,11 @@ def level(*scalars: Scalar) -> int:
     return bits
 
 
+def is_smooth(*scalars: Scalar) -> bool:
+    """Whether any moves with the particle otherwise than in steps, and so is no round number."""
+    return any(isinstance(scalar, Node) and scalar.smooth for scalar in scalars)
+
+
 def _node(op: Op | Form, *arguments: Scalar, detail: Any = None) -> Node:
     graph = next(argument.graph for argument in arguments if isinstance(argument, Node))
     return graph.node(op, *arguments, level=level(*arguments), detail=detail)
@@ -113,7 +121,7 @@ def _multiply(a: Scalar, b: Scalar) -> Scalar:
         return a * b
     if b == 1:
         return a
-    if a.op is Op.MULTIPLY and level(a, b) != ROW:
+    if a.op is Op.MULTIPLY and is_smooth(a, b):
         inner, factor = a.arguments
         if level(factor, b) < level(inner):
             return _multiply(inner, factor * b)
@@ -122,7 +130,7 @@ def _multiply(a: Scalar, b: Scalar) -> Scalar:
 
 def call(op: Op, *arguments: Any) -> Scalar:
     """One of the machine's pure functions."""
-    op = op if level(*arguments) & PARTICLE else _EXACT.get(op, op)
+    op = op if is_smooth(*arguments) else _EXACT.get(op, op)
     if level(*arguments):
         return _node(op, *arguments)
     return float(machine.evaluate(op, *arguments)[0])
@@ -142,8 +150,8 @@ def total(terms: Iterable[Scalar]) -> Scalar:
 
 
 def divide(a: Scalar, b: Scalar) -> Scalar:
-    if level(b) != level(a, b) == BOTH:  # the reciprocal then leaves the loop over rows
-        return a * call(Op.DIVIDE, 1.0, b)
+    if level(b) != level(a, b) == BOTH and is_smooth(a, b):
+        return a * call(Op.DIVIDE, 1.0, b)  # the reciprocal leaves the loop over rows
     return call(Op.DIVIDE, a, b)
 
 

@@ -54,6 +54,7 @@ class Op(IntEnum):
     LOG2 = auto()
     LOG10 = auto()
     POWER = auto()
+    FMOD = auto()
     ERF = auto()
     ERFC = auto()
     LOG_NDTR = auto()

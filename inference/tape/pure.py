@@ -128,6 +128,8 @@ def _from_math(op: int, x: float, y: float) -> float:
         return math.log10(x)
     if op == Op.POWER:
         return math.pow(x, y)
+    if op == Op.FMOD:
+        return np.fmod(x, y)
     return math.erf(x) if op == Op.ERF else math.erfc(x)
 
 

@@ -79,8 +79,8 @@ class _Scheduler:
         return _BEFORE if node in self.needed_by_body else _AFTER
 
     def _fusable(self, node: Node) -> Node | None:
-        """A product that only this sum uses."""
-        if node.op in (Form.ADD, Form.SUM) and node.level != ROW:  # fusing rounds differently
+        """A product that only this sum uses. Fusing rounds differently, so spares round numbers."""
+        if node.op is Form.SUM or (node.op is Form.ADD and node.smooth):
             for term in reversed(node.arguments):
                 is_product = isinstance(term, Node) and term.op is Op.MULTIPLY
                 if is_product and self.uses[term] == 1 and self._stage(term) == self._stage(node):

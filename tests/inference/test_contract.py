@@ -8,6 +8,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from pyro import plate
 from pyro.nn import PyroModule, PyroSample
 from pyro.poutine import runtime
 from scipy import stats
@@ -51,7 +52,7 @@ def without_a_plate(loc, reward):
 
 def in_subsets(loc, reward):
     for name, part in [("gains", reward[reward > 0]), ("losses", reward[reward <= 0])]:
-        with pyro.plate(name, len(part)):  # which may be empty
+        with plate(name, len(part)):  # which may be empty
             pyro.sample(f"{name}_seen", dist.Normal(loc, 1.0), obs=part)
 
 
@@ -119,6 +120,24 @@ def test_a_programs_own_check_of_its_rows_stays_on_the_tape_and_still_raises():
     with pytest.raises(ValueError, match="implausible"):
         posterior.update_one(0, {"reward": 101.0})
     assert_close(draws(posterior), {"loc": (1.5, 0.5)})
+
+
+def test_a_row_that_the_program_handles_with_an_except_is_not_refused():
+    def damped(loc, reward):
+        try:
+            damping = 1 / (100 - reward.item())
+        except ZeroDivisionError:
+            damping = 0.0
+        return dist.Normal(loc + 1e-9 * damping, 1.0)
+
+    def model(reward):
+        loc = pyro.sample("loc", dist.Normal(0.0, 100.0))
+        pyro.deterministic("value", loc)
+        for row in pyro.plate("rows", len(reward)):
+            pyro.sample(f"reward{row}", damped(loc, reward[row]), obs=reward[row])
+
+    posterior = fit(model, "streamed", reward=[99.0, 101.0, 99.5, 100.0])
+    assert_close(draws(posterior, 1000), {"loc": (99.875, 0.5)})
 
 
 def test_a_prior_of_correlations_is_drawn_from_its_own_density():

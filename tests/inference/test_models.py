@@ -138,6 +138,9 @@ def test_student_t_tells_arms_apart_although_most_rewards_are_equal(usual):
 def test_a_reward_too_large_to_set_a_unit_is_refused():
     with pytest.raises(ValueError, match=r"1e\+300 in row 1 is refused"):
         bb.Bandit(2, M.StudentT()).observe([0, 1], [1.0, 1e300])
+    for model in M.Linear(), M.Normal():
+        with pytest.raises(ValueError, match=r"1e\+300 sets no unit"):
+            model.scaled_to([1.0, 1e300])
 
 
 def test_open_units_do_not_depend_on_which_row_came_first():

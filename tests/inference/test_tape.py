@@ -91,6 +91,10 @@ FUNCTIONS = {
     "determinant": lambda p, n, x: torch.mul(*torch.linalg.slogdet(square(p) * x)),
     "scatter": lambda p, n, x: (p * x).scatter_add(0, n.long()[None], p[:1] ** 2).prod(),
     "assigned": assigned,
+    "remainder": lambda p, n, x: (
+        p[0] % (p[1] * x) + p[2].fmod(x) * p[0].div(x, rounding_mode="floor")
+    ),
+    "decay": lambda p, n, x: p[0].tanh() ** n * x + p[1] ** p[2].ceil(),
     "subset": lambda p, n, x: p[p > x].exp().sum(),
     "list": lambda p, n, x: [p[0], p[1] * x, p[2] ** 2][n.long() - 1],
     "in_place": in_place,
@@ -163,6 +167,10 @@ ON_THE_EDGE = {
     "quotient": lambda x: (x / 10 <= 0.3) + 2 * (x / 49 * 49).floor(),
     "product": lambda x: (x * 0.1 * 10).floor() + (x * 0.1 - 0.1 * 3).sign(),
     "logarithms": lambda x: (x + 5).log2().floor() + (10**x).log10().floor() + (2**x % 2),
+    "text": lambda x: {"3.0": 5.0}.get(str(x.item()), 0.0),
+    "bins": lambda x: x // 0.1 + x.item() // -0.7,
+    "remainders": lambda x: (x % 0.1 > 0.05) + 2 * (-x % 0.2 > 0.1) + 4 * (x.fmod(-0.1) > 0.05),
+    "hidden nan": lambda x: torch.maximum(x, (3 - x).sqrt()) + torch.minimum(x, (x - 1).log()),
     "natural": lambda x: ((x + 5).log() / np.log(2)).floor(),
 }
 
@@ -174,9 +182,29 @@ def test_round_numbers_fall_on_the_same_side_as_in_torch(name):
 
     position, lines = np.ones((1, 2)), np.arange(15.0)[:, None]
     found = batch(function, position, lines[:1])
-    assert (found.untraced_because is None) == ("key" not in name)
+    assert (found.untraced_because is None) == (name not in ("key", "derived key", "text"))
     expected = function(torch.tensor(position[:, 0]), torch.tensor(lines))["rows"]
     np.testing.assert_array_equal(found.per_row(position, lines)[:, 0], expected)
+
+
+WITH_A_FINITE_LATENT = {
+    "quotient": lambda k, x: k * x / 10 <= 0.3,
+    "product": lambda k, x: (k * 0.1 * x * 10).floor(),
+    "difference": lambda k, x: (x * k - 0.3 * k).sign(),
+    "halving": lambda k, x: (0.5**k <= 0.125) * x,
+    "degree": lambda k, x: (x**k).sign(),
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_FINITE_LATENT)
+def test_finite_latents_are_round_numbers_too(name):
+    def function(position, lines):
+        return {"rows": WITH_A_FINITE_LATENT[name](position[0].floor(), lines[:, 0]).double()}
+
+    position, lines = np.arange(8.0)[None] + 0.5, np.arange(-30, 31)[:, None] / 10
+    expected = [function(torch.tensor(p), torch.tensor(lines))["rows"] for p in position.T]
+    found = Traced(function, position, lines[:1]).per_row(position, lines)
+    np.testing.assert_array_equal(found.T, expected)
 
 
 def test_a_branch_not_taken_leaves_no_nan_in_the_gradient():

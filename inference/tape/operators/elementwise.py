@@ -27,6 +27,8 @@ def _machine(op: Op, arity: int = 1) -> Any:
 
 where, divide = _elementwise(graph.where, 3), _elementwise(graph.divide, 2)
 less, less_equal, equal = (_machine(op, 2) for op in (Op.LESS, Op.LESS_EQUAL, Op.EQUAL))
+_fmod = _machine(Op.FMOD, 2)
+_quotient = _machine(Op.DIVIDE, 2)  # `divide` may multiply by 1 / b, and round to the wrong side
 _scale = _elementwise(graph.scale, 2)
 exp, log, absolute, _floor = map(_machine, (Op.EXP, Op.LOG, Op.ABS, Op.FLOOR))
 _softplus, sqrt, _log1p = map(_machine, (Op.SOFTPLUS, Op.SQRT, Op.LOG1P))
@@ -50,8 +52,11 @@ def _round(x: Any) -> Any:
 
 
 def _power(x: Scalar, exponent: Scalar) -> Scalar:
-    if not graph.level(x, exponent) & graph.PARTICLE and exponent not in (2, 3):
+    if not graph.is_smooth(x, exponent) and exponent not in (2, 3):
         return graph.call(Op.POWER, x, exponent)
+    if isinstance(exponent, Node) and not exponent.smooth:  # it may be whole, and `x` negative
+        sign = graph.where(less(x, 0.0), graph.call(Op.POWER, -1.0, exponent), 1.0)
+        return exp(graph.scale(exponent, log(absolute(x)))) * sign
     if isinstance(exponent, Node) or not float(2 * exponent).is_integer():
         return exp(graph.scale(exponent, log(x)))
     if exponent < 0:
@@ -65,8 +70,18 @@ def _power(x: Scalar, exponent: Scalar) -> Scalar:
 def _div(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
         return divide(a, b)
-    exact = _machine(Op.DIVIDE, 2)(a, b)  # a product with 1 / b could round to the wrong side
-    return _floor(exact) if rounding_mode == "floor" else truncate(exact)
+    return _divmod(a, b)[0] if rounding_mode == "floor" else truncate(_quotient(a, b))
+
+
+@functools.partial(np.frompyfunc, nin=2, nout=2)
+def _divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
+    """1 // 0.1 is 9, although 1 / 0.1 is 10. Only a whole divisor can do without the slow fmod."""
+    if not isinstance(b, Node) and float(b).is_integer():
+        whole = _floor(_quotient(a, b))
+        return whole, a - b * whole
+    rest = _fmod(a, b)
+    rest = where(less(rest * b, 0.0), rest + b, rest)
+    return _round(_quotient(a - rest, b)), rest
 
 
 def _clamp(x: Any, min: Any = None, max: Any = None) -> Any:
@@ -120,9 +135,9 @@ ELEMENTWISE: Operators = {
     "neg": np.negative,
     "div": _div,
     "true_divide": divide,
-    "fmod": lambda a, b: a - b * _div(a, b, "trunc"),
-    "floor_divide": lambda a, b: _div(a, b, "floor"),
-    "remainder": lambda a, b: a - b * _div(a, b, "floor"),
+    "fmod": _fmod,
+    "floor_divide": lambda a, b: _divmod(a, b)[0],
+    "remainder": lambda a, b: _divmod(a, b)[1],
     "reciprocal": lambda x: divide(1.0, x),
     "pow": _elementwise(_power, 2),
     "rsqrt": lambda x: divide(1.0, sqrt(x)),
@@ -158,8 +173,8 @@ ELEMENTWISE: Operators = {
     "bitwise_xor": lambda a, b: 1.0 - equal(a, b),
     "where": where,
     "masked_fill": lambda x, mask, value: where(mask, value, x),
-    "maximum": maximum,
-    "minimum": minimum,
+    "maximum": lambda a, b: where(equal(b, b), maximum(a, b), b),
+    "minimum": lambda a, b: where(equal(b, b), minimum(a, b), b),
     "clamp": _clamp,
     "clamp_min": maximum,
     "clamp_max": minimum,
