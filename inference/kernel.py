@@ -69,7 +69,7 @@ def _source(module: str) -> bytes:
 
 
 @functools.cache
-def say_compiling() -> None:
+def _say_compiling() -> None:
     """Explain the wait, once in a process."""
     print("bayesbandit: compiling for this machine; later runs will not need to", file=sys.stderr)
 
@@ -80,7 +80,7 @@ class _Notice(event.Listener):
     def on_start(self, happening: event.Event) -> None:
         ours = str(happening.data["dispatcher"].py_func.__module__).startswith("bayesbandit.")
         if ours and sys.stderr and sys.stderr.isatty():
-            say_compiling()
+            _say_compiling()
 
     def on_end(self, happening: event.Event) -> None:
         pass
