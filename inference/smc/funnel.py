@@ -153,6 +153,17 @@ def fit_chart(target: Target, population: Population, density: Density) -> Funne
     return replace(funnel, follows=gains > -least / 2) if gains.max() > least else None
 
 
+def has_noise_scale(target: Target, population: Population, density: Density) -> bool:
+    """Whether some parameter sets the width of the likelihood, and not that of the prior."""
+    if not target.scales or not target.has_gradient:
+        return False
+    centre, sd = moments(population.position, population.weights)
+    found, of_prior = (
+        _find_scales(target, each, centre, sd, _DEPTH / 100) for each in (density, target.prior)
+    )
+    return bool(found - of_prior)
+
+
 def _depth(target: Target) -> float:
     """With a scale for each arm, tempering falls behind already in shallower funnels."""
     return _DEPTH / 2 if max(map(len, target.scales)) > 1 else _DEPTH

@@ -174,3 +174,46 @@ def test_a_chart_has_the_jacobian_and_the_gradient_that_it_claims(which, particl
     below, above = (chart.evaluate(density, each, False).log_density for each in nudged)
     slope = chart.evaluate(density, coordinates, True).gradient[:, 0]
     np.testing.assert_allclose(slope, (above - below) / 2e-4, rtol=0.02, atol=0.02)
+
+
+def horseshoe_by_gibbs(features, rewards, rng, steps=8000):
+    """Draws of the noise, with half-Cauchy scales as inverse gammas (Makalic and Schmidt 2016)."""
+    (rows, dim), grid = features.shape, np.exp(np.linspace(-10, 4, 150))
+    local, shared, noises = np.ones(dim), 1.0, []
+
+    def inverse_gamma(shape, scale):
+        return scale / rng.gamma(shape, size=np.shape(scale))
+
+    for _ in range(steps):
+        prior = local * shared
+        signal, axes = np.linalg.eigh(features * prior @ features.T)
+        variances = signal.clip(0) + grid[:, None] ** 2
+        fits = -(np.log(variances) + (axes.T @ rewards) ** 2 / variances).sum(1) / 2
+        at = rng.choice(len(grid), p=softmax(fits + np.log(grid) - grid**2 / 50))
+        weights = rng.normal(0, np.sqrt(prior))
+        misfit = axes.T @ (rewards - features @ weights - rng.normal(0, grid[at], rows))
+        squares = (weights + prior * (features.T @ axes @ (misfit / variances[at]))) ** 2 / 2
+        local = inverse_gamma(1, 1 / inverse_gamma(1, 1 + 1 / local) + squares / shared)
+        own = 1 / inverse_gamma(1, 1 + 1 / shared)
+        shared = inverse_gamma((dim + 1) / 2, own + (squares / local).sum())
+        noises.append(grid[at])
+    return np.array(noises[1000:])
+
+
+def test_a_horseshoe_does_not_stay_where_all_is_noise():
+    def model(features, reward):
+        noise = pyro.sample("noise", dist.HalfNormal(5.0))
+        shared = pyro.sample("shared", dist.HalfCauchy(1.0))
+        local = pyro.sample("local", dist.HalfCauchy(1.0).expand([25]).to_event(1))
+        weights = pyro.sample("weights", dist.Normal(0.0, shared * local).to_event(1))
+        with pyro.plate("rows", len(reward)):
+            pyro.sample("reward", dist.Normal(features @ weights, noise), obs=reward)
+
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(15, 25))
+    rewards = features[:, :3] @ [4, -3, 2] + rng.normal(size=15) / 2
+    expected = horseshoe_by_gibbs(features, rewards, rng)
+    posteriors = [fit(model, "bulk", seed, features=features, reward=rewards) for seed in range(4)]
+    found = np.concatenate([draws(posterior, 1000)["noise"] for posterior in posteriors])
+    assert np.mean(found > 2) == pytest.approx(np.mean(expected > 2), abs=0.03)
+    assert np.median(found) == pytest.approx(np.median(expected), rel=0.15)
