@@ -25,7 +25,7 @@ from bayesbandit.solvers.solution import Solution, sparse_belief
 METHODS = ("sarsop", "pbvi", "perseus", "exact")
 
 _MAX_THREADS = 256
-_PRUNING_SHARE = 0.12  # of the time past a short run's, which is kept back to prune the policy
+_PRUNING_SHARE = 0.18  # of the time past a short run's, which is kept back to prune the policy
 _SHORT_RUN = 5.0  # seconds
 
 
