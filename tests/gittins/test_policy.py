@@ -82,3 +82,16 @@ def test_a_contextual_model_and_a_bad_discount_are_refused():
         bb.Bandit(2, Linear(), bb.Gittins())
     with pytest.raises(ValueError, match="below 1"):
         bb.Gittins(1)
+
+
+def test_another_thread_may_fill_the_grid_first(monkeypatch):
+    alpha, beta, missing = np.array([3.0]), np.array([7.0]), interpolation._missing
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        theirs.append(interpolation.bernoulli_scores(alpha, beta, 0.8125))
+        return missing(*arguments)
+
+    theirs = []
+    monkeypatch.setattr(interpolation, "_missing", overtaken)
+    assert [interpolation.bernoulli_scores(alpha, beta, 0.8125)] == theirs

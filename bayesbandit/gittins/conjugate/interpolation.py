@@ -69,9 +69,10 @@ def _normal(strength: Floats, excess: Floats, discount: float) -> Floats:
 def _look_up(bonuses: Bonuses, first: Floats, second: Floats, discount: float) -> Floats:
     grid, found = _grid(bonuses, discount), np.empty(len(first))
     if not _interpolate(grid, first, second, found):
-        knots = np.unique(_missing(grid, first, second), axis=0).T
-        numbers = 2 ** (knots / _KNOTS_PER_DOUBLING - _DOUBLINGS)
-        grid[*knots] = bonuses(numbers[0], numbers[1], discount)
+        if missing := _missing(grid, first, second):  # or another thread has just filled them
+            knots = np.unique(missing, axis=0).T
+            numbers = 2 ** (knots / _KNOTS_PER_DOUBLING - _DOUBLINGS)
+            grid[*knots] = bonuses(numbers[0], numbers[1], discount)
         _interpolate(grid, first, second, found)
     return found
 
