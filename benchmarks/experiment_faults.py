@@ -97,6 +97,10 @@ def storm(url, name, model, folder, kills, faults=(), timeout=None, pause=0.002,
         worker.start()
         return worker
 
+    def is_idle(worker):
+        assert worker.is_alive(), f"a worker died by itself, with the exit code {worker.exitcode}"
+        return (folder / f"idle-{worker.pid}").exists()
+
     def progress():
         size = receipts.stat().st_size
         wait_for(lambda: receipts.stat().st_size > size + 500)
@@ -126,7 +130,7 @@ def storm(url, name, model, folder, kills, faults=(), timeout=None, pause=0.002,
             workers[victim] = start()
         progress()
         (folder / "stop").touch()
-        wait_for(lambda: all((folder / f"idle-{worker.pid}").exists() for worker in workers))
+        wait_for(lambda: all(map(is_idle, workers)))
         time.sleep(timeout or 0)
         (folder / "read").touch()
         wait_for(lambda: not any(worker.is_alive() for worker in workers))
